@@ -1,0 +1,7 @@
+.PHONY: generate-proto
+generate-proto: ## Regenerate the Go code of every file under proto/
+	go build -C build/tools -o ../../bin/tools/ ./protogen \
+		google.golang.org/protobuf/cmd/protoc-gen-go \
+		google.golang.org/grpc/cmd/protoc-gen-go-grpc \
+		github.com/grpc-ecosystem/grpc-gateway/v2/protoc-gen-grpc-gateway
+	bin/tools/protogen --plugins bin/tools
