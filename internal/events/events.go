@@ -1,0 +1,67 @@
+// Package events records Kubernetes Events within a budget of writes.
+//
+// Normal Events share one rate limit per process, so a quiet cluster shows
+// them all and a surge does not pay for them. Warnings are not limited here.
+package events
+
+import (
+	"context"
+
+	"golang.org/x/time/rate"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	typedcorev1 "k8s.io/client-go/kubernetes/typed/core/v1"
+	"k8s.io/client-go/tools/record"
+
+	"github.com/regatta-gs/regatta/pkg/client/clientset/versioned/scheme"
+)
+
+const (
+	normalPerSecond = 2
+	normalBurst     = 100
+)
+
+// Sink sends a process' Events to the API server.
+type Sink struct {
+	broadcaster record.EventBroadcaster
+	normal      *rate.Limiter
+}
+
+// NewSink returns a sink that sends until ctx ends.
+func NewSink(ctx context.Context, client typedcorev1.EventsGetter) *Sink {
+	broadcaster := record.NewBroadcaster(record.WithContext(ctx), record.WithCorrelatorOptions(record.CorrelatorOptions{
+		// By default an object's Normal Events would use up the allowance of its Warnings.
+		SpamKeyFunc: func(e *corev1.Event) string { return string(e.InvolvedObject.UID) + e.Source.Component + e.Type },
+	}))
+	broadcaster.StartRecordingToSink(&typedcorev1.EventSinkImpl{Interface: client.Events("")})
+	return &Sink{broadcaster: broadcaster, normal: rate.NewLimiter(normalPerSecond, normalBurst)}
+}
+
+// Recorder returns a recorder whose Events name component as their source.
+func (s *Sink) Recorder(component string) *Recorder {
+	return &Recorder{normal: s.normal, next: s.broadcaster.NewRecorder(scheme.Scheme, corev1.EventSource{Component: component})}
+}
+
+// Recorder records Events on Regatta's objects. Its methods do not block.
+type Recorder struct {
+	next   record.EventRecorder
+	normal *rate.Limiter
+}
+
+// Normal records routine news, unless the process is over its budget.
+func (r *Recorder) Normal(object runtime.Object, reason, message string) {
+	if r.normal.Allow() {
+		r.next.Event(object, corev1.EventTypeNormal, reason, message)
+	}
+}
+
+// Notable records a Normal Event that is rare and that an operator looks for
+// even in a surge, such as the resizing of a Fleet.
+func (r *Recorder) Notable(object runtime.Object, reason, message string) {
+	r.next.Event(object, corev1.EventTypeNormal, reason, message)
+}
+
+// Warning records a fault.
+func (r *Recorder) Warning(object runtime.Object, reason, message string) {
+	r.next.Event(object, corev1.EventTypeWarning, reason, message)
+}

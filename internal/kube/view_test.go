@@ -1,0 +1,84 @@
+package kube
+
+import (
+	"slices"
+	"strconv"
+	"testing"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/tools/cache"
+	"pgregory.net/rapid"
+)
+
+// Against a history of writes that reaches the cache late, a view shows each
+// object as of the cache's position or our own last write, whichever is later.
+func TestViewIsNeverBehindItsCacheOrOurWrites(t *testing.T) {
+	type write struct {
+		pod           *corev1.Pod
+		ours, deletes bool
+	}
+	names := []string{"a", "b", "c"}
+	rapid.Check(t, func(t *rapid.T) {
+		indexer := cache.NewIndexer(cache.MetaNamespaceKeyFunc, cache.Indexers{
+			"node": func(obj any) ([]string, error) { return []string{obj.(*corev1.Pod).Spec.NodeName}, nil },
+		})
+		view := NewView[*corev1.Pod](indexer)
+		var history []write
+		delivered := 0
+		t.Repeat(map[string]func(*rapid.T){
+			"write": func(t *rapid.T) {
+				w := write{ours: rapid.Bool().Draw(t, "ours"), pod: &corev1.Pod{
+					ObjectMeta: metav1.ObjectMeta{Name: rapid.SampledFrom(names).Draw(t, "name"), ResourceVersion: strconv.Itoa(len(history) + 1)},
+					Spec:       corev1.PodSpec{NodeName: rapid.SampledFrom([]string{"x", "y"}).Draw(t, "node")},
+				}}
+				w.deletes = !w.ours && rapid.Bool().Draw(t, "deletes")
+				history = append(history, w)
+				if w.ours {
+					view.Wrote(w.pod)
+				}
+			},
+			"deliver": func(t *rapid.T) {
+				if delivered == len(history) {
+					return
+				}
+				apply := indexer.Update
+				if history[delivered].deletes {
+					apply = indexer.Delete
+				}
+				if err := apply(history[delivered].pod); err != nil {
+					t.Fatal(err)
+				}
+				delivered++
+			},
+			"": func(t *rapid.T) {
+				onX, err := view.ByIndex("node", "x")
+				if err != nil {
+					t.Fatal(err)
+				}
+				wantOnX := 0
+				for _, name := range names {
+					var want *corev1.Pod
+					for i, w := range history {
+						if w.pod.Name == name && (i < delivered || w.ours) {
+							if want = w.pod; w.deletes {
+								want = nil
+							}
+						}
+					}
+					if got, _ := view.Get(cache.ObjectName{Name: name}); got != want {
+						t.Fatalf("Get(%s) = %v, want %v", name, got, want)
+					}
+					if want != nil && want.Spec.NodeName == "x" {
+						if wantOnX++; !slices.Contains(onX, want) {
+							t.Fatalf("ByIndex lacks %v", want)
+						}
+					}
+				}
+				if len(onX) != wantOnX {
+					t.Fatalf("ByIndex has %d objects, want %d", len(onX), wantOnX)
+				}
+			},
+		})
+	})
+}
