@@ -1,0 +1,57 @@
+{{- /*
+A FlowSchema cannot name an account in every namespace, so sidecars stay at the
+level that all service accounts share, and the control plane moves out of it.
+*/}}
+{{- define "regatta.flowSchema" -}}
+apiVersion: flowcontrol.apiserver.k8s.io/v1
+kind: FlowSchema
+{{ include "regatta.metadata" . }}
+spec:
+  priorityLevelConfiguration:
+    name: {{ .level }}
+  matchingPrecedence: {{ .precedence }}
+  distinguisherMethod:
+    type: ByUser
+  rules:
+    - subjects:
+        {{- range .accounts }}
+        - kind: ServiceAccount
+          serviceAccount:
+            name: {{ quote . }}
+            namespace: {{ quote $.root.Release.Namespace }}
+        {{- end }}
+      resourceRules:
+        - apiGroups: [{{ quote .group }}]
+          resources: [{{ quote .resource }}]
+          verbs: ["*"]
+          namespaces: ["*"]
+          clusterScope: true
+{{- end }}
+
+{{- if .Values.regatta.flowControl }}
+{{- $controller := .Values.agones.serviceaccount.controller.name }}
+{{- $allocating := include "regatta.allocatingAccounts" . | fromJsonArray }}
+{{- range $name, $level := dict "regatta-leases" (dict "shares" 5 "lend" 0) "regatta-allocation" (dict "shares" 40 "lend" 25) "regatta-controller" (dict "shares" 40 "lend" 50) }}
+---
+apiVersion: flowcontrol.apiserver.k8s.io/v1
+kind: PriorityLevelConfiguration
+{{ include "regatta.metadata" (dict "root" $ "name" $name) }}
+spec:
+  type: Limited
+  limited:
+    nominalConcurrencyShares: {{ $level.shares }}
+    lendablePercent: {{ $level.lend }}
+    limitResponse:
+      type: Queue
+      queuing:
+        queues: 16
+        handSize: 4
+        queueLengthLimit: 250
+{{- end }}
+---
+{{ include "regatta.flowSchema" (dict "root" . "name" "regatta-leases" "level" "regatta-leases" "precedence" 1100 "accounts" (append $allocating $controller | uniq) "group" "coordination.k8s.io" "resource" "leases") }}
+---
+{{ include "regatta.flowSchema" (dict "root" . "name" "regatta-controller" "level" "regatta-controller" "precedence" 1200 "accounts" (list $controller) "group" "*" "resource" "*") }}
+---
+{{ include "regatta.flowSchema" (dict "root" . "name" "regatta-allocation" "level" "regatta-allocation" "precedence" 1300 "accounts" $allocating "group" "agones.dev" "resource" "gameservers") }}
+{{- end }}

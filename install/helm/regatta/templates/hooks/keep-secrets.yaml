@@ -1,0 +1,26 @@
+{{- /*
+Agones' chart owns its certificate Secrets and ours does not, so an upgrade from
+it would delete them. This marks them to be kept before Helm gets that far.
+*/}}
+{{- if and .Release.IsUpgrade .Values.agones.rbacEnabled }}
+{{- $name := "regatta-keep-secrets" }}
+{{- $role := dict "root" . "name" $name "account" $name "annotations" (include "regatta.hookAnnotations" (dict "event" "pre-upgrade" "weight" 0) | fromYaml) }}
+{{- $secrets := dict .Release.Namespace (list (include "regatta.webhookSecret" .) "allocator-tls" "allocator-tls-ca" "allocator-client-ca") }}
+{{- range .Values.gameservers.namespaces }}
+{{- $_ := set $secrets . (append (get $secrets . | default list) "allocator-client.default") }}
+{{- end }}
+{{- $args := list "keep-secrets" }}
+{{- range $namespace, $names := $secrets }}
+{{- range $names }}
+{{- $args = append $args (printf "%s/%s" $namespace .) }}
+{{- end }}
+---
+{{ include "regatta.boundRole" (merge (dict "namespace" $namespace) $role) }}
+  - apiGroups: [""]
+    resources: [secrets]
+    resourceNames: {{ toJson $names }}
+    verbs: [get, patch]
+{{- end }}
+---
+{{ include "regatta.hookJob" (dict "root" . "name" $name "event" "pre-upgrade" "args" $args) }}
+{{- end }}

@@ -1,0 +1,250 @@
+# The keys under agones, gameservers and helm are those of Agones' chart, so an
+# existing values file works. Keys that mean nothing here are accepted and left
+# out of this file; values.schema.json has them all.
+
+gameservers:
+  # Namespaces, which must exist, whose SDK account and default allocator client
+  # certificate come with the release. Others are prepared on first use.
+  namespaces: [default]
+  # The host ports that servers are given.
+  minPort: 7000
+  maxPort: 8000
+  # More ranges, chosen by a port's "range": {voice: [5000, 6000]}.
+  additionalPortRanges: {}
+  # Keep fields of a Pod template that this release does not know.
+  podPreserveUnknownFields: false
+  # GameServer fields that --field-selector can use.
+  selectableFields: [.status.state, .status.nodeName]
+  lists:
+    maxItems: 1000
+
+# Settings that Agones does not have.
+regatta:
+  # Give a namespace with no SDK account one when its first GameServer appears.
+  prepareNamespaces: true
+  # Confine each SDK token to its own Pod's GameServer.
+  sdkAdmissionPolicy: true
+  # Reserve API server capacity for allocation, the controller and Leases.
+  flowControl: true
+  # How long a serving certificate lasts. It is renewed after two thirds of this.
+  certificateLifetime: 2160h
+  # More DNS names or IP addresses by which clients reach the allocator.
+  allocatorHosts: []
+  # Where allocator and extensions replicas forward allocations to one another.
+  peerPort: 8444
+
+agones:
+  # In the form "PlayerTracking=true&WasmAutoscaler=true".
+  featureGates: ""
+  # auto, generic or gke-autopilot.
+  cloudProduct: auto
+  rbacEnabled: true
+  registerServiceAccounts: true
+  registerWebhooks: true
+  registerApiService: true
+  createPriorityClass: true
+  priorityClassName: agones-system
+  # Run only on nodes labelled agones.dev/agones-system, instead of preferring them.
+  requireDedicatedNodes: false
+
+  crds:
+    install: true
+    # Remove Fleets and servers before an uninstall, or refuse it during matches.
+    cleanupOnDelete: true
+    cleanupJobTTL: 60
+
+  metrics:
+    prometheusEnabled: true
+    prometheusServiceDiscovery: true
+    serviceMonitor:
+      enabled: false
+      interval: 30s
+      additionalLabels: {}
+
+  serviceaccount:
+    controller:
+      name: agones-controller
+      annotations: {}
+    extensions:
+      # Empty means agones-extensions, or the controller's account if you bring
+      # your own accounts or RBAC.
+      name: ""
+      annotations: {}
+    allocator:
+      name: agones-allocator
+      annotations: {}
+    sdk:
+      name: agones-sdk
+      # Keyed by namespace.
+      annotations: {}
+
+  sdkServer:
+    # The least time between a sidecar's writes of counters, lists and metadata.
+    requestsRateLimit: 500ms
+
+  image:
+    registry: registry.regatta.dev
+    # Empty means the chart's appVersion. Each image may also have a tag of its own.
+    tag: ""
+    controller:
+      name: regatta-controller
+      pullPolicy: IfNotPresent
+      # Also used by every component that names no pullSecret of its own.
+      pullSecret: ""
+    extensions:
+      name: regatta-extensions
+      pullPolicy: IfNotPresent
+    allocator:
+      name: regatta-allocator
+      pullPolicy: IfNotPresent
+    ping:
+      name: regatta-ping
+      pullPolicy: IfNotPresent
+    sdk:
+      name: regatta-sdk
+      alwaysPull: false
+      # 0 leaves a request or limit unset.
+      cpuRequest: 30m
+      cpuLimit: 0
+      memoryRequest: 0
+      memoryLimit: 0
+
+  # Every component also takes resources, nodeSelector, affinity,
+  # topologySpreadConstraints, labels, annotations, env and updateStrategy.
+  controller:
+    replicas: 2
+    logLevel: info
+    apiServerQPS: 400
+    apiServerQPSBurst: 500
+    numWorkers: 100
+    maxCreationParallelism: 16
+    maxGameServerCreationsPerBatch: 64
+    maxDeletionParallelism: 64
+    maxGameServerDeletionsPerBatch: 64
+    maxPodPendingCount: 5000
+    # Whether the cluster autoscaler may evict a controller that has no standby.
+    safeToEvict: false
+    http:
+      port: 8080
+    healthCheck: &healthCheck
+      initialDelaySeconds: 3
+      periodSeconds: 3
+      failureThreshold: 3
+      timeoutSeconds: 1
+    tolerations: &tolerations
+      - key: agones.dev/agones-system
+        operator: Equal
+        value: "true"
+        effect: NoExecute
+    # minAvailable (1 if neither is set) or maxUnavailable.
+    pdb: {}
+    # The certificate of the webhooks and the aggregated API. It is issued in the
+    # cluster, unless you give tlsCert and tlsKey with generateTLS false, or fill
+    # the Secret yourself with disableSecret true.
+    generateTLS: true
+    tlsCert: ""
+    tlsKey: ""
+    disableSecret: false
+
+  extensions:
+    replicas: 2
+    logLevel: info
+    apiServerQPS: 400
+    apiServerQPSBurst: 500
+    hostNetwork: false
+    http:
+      port: 8080
+    webhooks:
+      port: 8081
+    healthCheck: *healthCheck
+    # A stopping replica keeps serving for 2 x periodSeconds x failureThreshold.
+    readiness: &readiness
+      initialDelaySeconds: 3
+      periodSeconds: 3
+      failureThreshold: 3
+    tolerations: *tolerations
+    pdb: {}
+    # Set disableCaBundle where something else, such as cert-manager, injects it.
+    allocationApiService: &registration
+      annotations: {}
+      disableCaBundle: false
+    validatingWebhook: *registration
+    mutatingWebhook: *registration
+
+  allocator:
+    install: true
+    replicas: 3
+    logLevel: info
+    apiServerQPS: 400
+    apiServerQPSBurst: 500
+    remoteAllocationTimeout: 10s
+    totalRemoteAllocationTimeout: 30s
+    healthCheck: *healthCheck
+    readiness: *readiness
+    tolerations: *tolerations
+    pdb:
+      enabled: true
+    disableTLS: false
+    disableMTLS: false
+    # Write none of the allocator's Secrets: you provide them.
+    disableSecretCreation: false
+    # Issue allocator-client.default in each of gameservers.namespaces.
+    generateClientTLS: true
+    # With generateTLS false, tlsCert, tlsKey and clientCAs (file name: PEM) are used.
+    generateTLS: true
+    tlsCert: ""
+    tlsKey: ""
+    clientCAs: {}
+    # Also takes clusterIP, loadBalancerIP, loadBalancerSourceRanges, annotations,
+    # ipFamilyPolicy and ipFamilies.
+    service:
+      name: agones-allocator
+      serviceType: LoadBalancer
+      externalTrafficPolicy: Cluster
+      http:
+        enabled: true
+        port: 443
+        targetPort: 8443
+        portName: https
+        nodePort: 0
+        appProtocol: ""
+        unallocatedStatusCode: 429
+      grpc:
+        enabled: true
+        port: 443
+        targetPort: 8443
+        portName: grpc
+        nodePort: 0
+        appProtocol: ""
+    serviceMetrics:
+      name: agones-allocator-metrics-service
+      annotations: {}
+      http:
+        enabled: true
+        port: 8080
+        portName: http
+
+  ping:
+    install: true
+    replicas: 2
+    healthCheck: *healthCheck
+    tolerations: *tolerations
+    pdb:
+      enabled: true
+    # Both also take loadBalancerIP, loadBalancerSourceRanges, annotations,
+    # ipFamilyPolicy and ipFamilies.
+    http:
+      expose: true
+      response: ok
+      port: 80
+      serviceType: LoadBalancer
+      nodePort: 0
+      externalTrafficPolicy: Cluster
+    udp:
+      expose: true
+      # Packets a second from one address.
+      rateLimit: 20
+      port: 50000
+      serviceType: LoadBalancer
+      nodePort: 0
+      externalTrafficPolicy: Cluster
