@@ -1,0 +1,89 @@
+package v1
+
+import "slices"
+
+// PodTerminatingAnnotation marks a server in a match whose Pod is being deleted.
+// The match may use the Pod's grace period, but the server takes no new players.
+const PodTerminatingAnnotation = "regatta.dev/pod-terminating"
+
+// Actor is a component that changes the state of GameServers.
+type Actor string
+
+// The actors.
+const (
+	ByController Actor = "controller"
+	BySDK        Actor = "sdk"
+	ByAllocator  Actor = "allocator"
+	BySet        Actor = "set"
+)
+
+// CanBecome reports whether an actor may move a server from s to another state.
+// It is the one transition table. It binds Regatta's components only: the API
+// server lets any client with write access store any state.
+func (s GameServerState) CanBecome(to GameServerState, by Actor) bool {
+	from := func(states ...GameServerState) bool { return slices.Contains(states, s) }
+
+	switch to {
+	case GameServerStateCreating:
+		return by == ByController && from("", GameServerStatePortAllocation)
+	case GameServerStateStarting:
+		return by == ByController && from(GameServerStateCreating)
+	case GameServerStateScheduled:
+		return by == ByController && from(GameServerStateCreating, GameServerStateStarting)
+	case GameServerStateRequestReady, GameServerStateReserved:
+		return by == BySDK && s.IsLive()
+	case GameServerStateReady:
+		// A development server has no Pod to wait for, so it comes from Creating.
+		return by == BySDK && s.IsLive() ||
+			by == ByController && from(GameServerStateRequestReady, GameServerStateCreating)
+	case GameServerStateAllocated:
+		return by == BySDK && s.IsLive() ||
+			by == ByAllocator && from(GameServerStateReady, GameServerStateAllocated)
+	case GameServerStateUnhealthy:
+		return (by == ByController || by == BySDK) && s.IsLive()
+	case GameServerStateError:
+		return by == ByController && from("", GameServerStatePortAllocation, GameServerStateCreating)
+	case GameServerStateShutdown:
+		return (by == ByController || by == BySDK) && s.IsLive() ||
+			by == BySet && !s.InMatch() && s != GameServerStateShutdown
+	default:
+		return false
+	}
+}
+
+// IsLive reports whether s is none of Shutdown, Unhealthy and Error.
+func (s GameServerState) IsLive() bool {
+	return s != GameServerStateShutdown && s != GameServerStateUnhealthy && s != GameServerStateError
+}
+
+// InMatch reports whether s is Allocated or Reserved, the states that nothing of ours stops.
+func (s GameServerState) InMatch() bool {
+	return s == GameServerStateAllocated || s == GameServerStateReserved
+}
+
+// IsBeforeReady reports whether s is one of the states that lead up to Ready.
+func (s GameServerState) IsBeforeReady() bool {
+	return s.IsLive() && !s.InMatch() && s != GameServerStateReady
+}
+
+// CanBecome is GameServerState.CanBecome, except that a server being deleted keeps its state.
+func (gs *GameServer) CanBecome(to GameServerState, by Actor) bool {
+	return gs.DeletionTimestamp == nil && gs.Status.State.CanBecome(to, by)
+}
+
+// IsBeingDeleted reports whether the server is on its way out: Shutdown, or deleted.
+func (gs *GameServer) IsBeingDeleted() bool {
+	return gs.DeletionTimestamp != nil || gs.Status.State == GameServerStateShutdown
+}
+
+// IsAllocatable reports whether an allocation may select the server.
+func (gs *GameServer) IsAllocatable() bool {
+	_, terminating := gs.Annotations[PodTerminatingAnnotation]
+	return !terminating && gs.CanBecome(GameServerStateAllocated, ByAllocator)
+}
+
+// GetDevAddress returns the address of a development server, and whether gs is one.
+func (gs *GameServer) GetDevAddress() (string, bool) {
+	address, ok := gs.Annotations[DevAddressAnnotation]
+	return address, ok
+}
