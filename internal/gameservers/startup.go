@@ -1,0 +1,87 @@
+package gameservers
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	agonesv1 "github.com/regatta-gs/regatta/pkg/apis/agones/v1"
+)
+
+const (
+	// quickStart is how long a running game has to bring its Pod IP along with Ready, which saves a write.
+	quickStart = 5 * time.Second
+	// startPatience is how long a Pod may take to start its game with no reason given.
+	startPatience = 5 * time.Minute
+	// refusalPatience is how long a refusal that should pass by itself is retried.
+	refusalPatience = time.Minute
+	// refusalQuiet is how long such a refusal goes unreported.
+	refusalQuiet = 5 * time.Second
+)
+
+var (
+	errNameTaken   = errors.New("a Pod of this name exists and does not belong to this GameServer")
+	errNameLeaving = errors.New("a Pod of this name is still being deleted")
+)
+
+// watchStart follows a Scheduled server until its game calls the SDK.
+func (p *planner) watchStart() {
+	game := p.pod.game
+	switch {
+	case p.pod.obstacle.kind != "":
+		p.stuck(p.pod.obstacle)
+	case game.running && game.previousExit == nil:
+		p.clearStuck()
+	case game.startedAt.IsZero() && p.elapsed(p.pod.CreationTimestamp.Time, startPatience):
+		// Between two tries of a pull, the Pod shows no obstacle.
+		if p.current().Annotations[agonesv1.StuckAnnotation] == "" {
+			p.stuck(obstacle{"NotStarted", "the game's container has not started; the Pod's Events say why"})
+		}
+	}
+	if game.startedAt.IsZero() {
+		return
+	}
+	if p.elapsed(game.startedAt, quickStart) {
+		p.addPodIPs()
+	}
+	health := p.gs.Spec.Health
+	if !health.Disabled && p.gs.Annotations[agonesv1.GameStartedAtAnnotation] == "" &&
+		p.elapsed(game.startedAt, time.Duration(health.InitialDelaySeconds)*time.Second) {
+		p.annotate(agonesv1.GameStartedAtAnnotation, game.startedAt.UTC().Format(time.RFC3339))
+	}
+}
+
+// isRefusal reports whether a Pod create failed for a reason that load or an outage cannot explain.
+func isRefusal(err error) bool {
+	return apierrors.IsInvalid(err) || apierrors.IsForbidden(err) || errors.Is(err, errNameTaken) || errors.Is(err, errNameLeaving)
+}
+
+// decideRefusal plans for a server that cannot have its ports or its Pod.
+func decideRefusal(seen observation, config *Config, err error) plan {
+	p := newPlanner(seen, config)
+	waited := p.now.Sub(p.start(&p.plan.clocks.podRefused))
+	passing := lacksAccount(err, config.Sidecar.ServiceAccount) || errors.Is(err, errNameTaken) || quotaNotCounted(err)
+	if !errors.Is(err, errNameLeaving) && (!passing || waited >= refusalPatience) {
+		p.fail(agonesv1.GameServerStateError, "its Pod cannot be created: "+err.Error(), "")
+		return p.plan
+	}
+	p.recheckIn(min(max(waited/2, 100*time.Millisecond), refusalQuiet))
+	if waited >= refusalQuiet {
+		p.stuck(obstacle{"PodRefused", err.Error()})
+	}
+	return p.plan
+}
+
+// lacksAccount recognises the first moments of a namespace, before its SDK
+// account is made. Admission gives its causes as text only.
+func lacksAccount(err error, account string) bool {
+	return apierrors.IsForbidden(err) && strings.Contains(err.Error(), fmt.Sprintf("serviceaccount %q not found", account))
+}
+
+// quotaNotCounted recognises the first moments of a ResourceQuota.
+func quotaNotCounted(err error) bool {
+	return apierrors.IsForbidden(err) && strings.Contains(err.Error(), "status unknown for quota")
+}
