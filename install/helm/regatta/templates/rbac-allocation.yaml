@@ -9,11 +9,11 @@
   - apiGroups: [admissionregistration.k8s.io]
     resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
     resourceNames: [agones-mutation-webhook, zzz-agones-mutation-webhook, agones-validation-webhook]
-    verbs: [list, watch, patch]
+    verbs: [get, list, watch, patch]
   - apiGroups: [apiregistration.k8s.io]
     resources: [apiservices]
     resourceNames: [v1.allocation.agones.dev]
-    verbs: [list, watch, patch]
+    verbs: [get, list, watch, patch]
 ---
 {{ include "regatta.boundRole" (dict "root" . "name" "regatta-extensions" "namespace" .Release.Namespace "account" $extensions) }}
   {{- include "regatta.leaseRule" . | nindent 2 }}
@@ -32,7 +32,7 @@
   - apiGroups: [""]
     resources: [services]
     resourceNames: [{{ quote $agones.allocator.service.name }}]
-    verbs: [list, watch]
+    verbs: [get, list, watch]
 {{- range include "regatta.clientNamespaces" . | fromJsonArray }}
 ---
 {{ include "regatta.boundRole" (dict "root" $ "name" "regatta-allocator-client" "namespace" . "account" $allocator) }}
