@@ -1,0 +1,90 @@
+// Command controller runs Regatta's reconcile loops. With several replicas, only the leader does.
+package main
+
+import (
+	"context"
+	"fmt"
+	"os"
+	_ "time/tzdata" // Schedules name time zones.
+
+	"github.com/spf13/pflag"
+
+	"github.com/regatta-gs/regatta/internal/app"
+	"github.com/regatta-gs/regatta/internal/leader"
+	"github.com/regatta-gs/regatta/internal/ports"
+	"github.com/regatta-gs/regatta/internal/rules"
+	"github.com/regatta-gs/regatta/internal/settings"
+	agonesv1 "github.com/regatta-gs/regatta/pkg/apis/agones/v1"
+)
+
+// leaseName is Agones' too, so that the two never lead together during a migration.
+const leaseName = "agones-controller-lock"
+
+func main() {
+	settings.Exit("controller", run(context.Background(), os.Args[1:]))
+}
+
+// environment is what every group of loops is built from.
+type environment struct {
+	*app.Process
+	rules   agonesv1.Rules
+	ranges  ports.Ranges
+	workers int
+}
+
+// preparer readies a new GameServer so that one write creates it with its defaults and ports.
+type preparer interface {
+	Prepare(*agonesv1.GameServer) error
+	Abandon(*agonesv1.GameServer)
+}
+
+func run(ctx context.Context, args []string) (err error) {
+	var (
+		options     app.Options
+		ruleFlags   rules.Flags
+		gameServers gameServerLoops
+		fleets      fleetLoops
+		namespaces  namespaceLoops
+		env         environment
+	)
+	flags := pflag.NewFlagSet("controller", pflag.ContinueOnError)
+	options.AddFlags(flags, "http-port")
+	ruleFlags.Add(flags)
+	gameServers.addFlags(flags)
+	fleets.addFlags(flags)
+	namespaces.addFlags(flags)
+	flags.IntVar(&env.workers, "num-workers", 64, "most objects of one kind to reconcile at once")
+	elect := flags.Bool("leader-election", false, "run the loops only while holding the Lease "+leaseName)
+	if err := settings.Parse(flags, args); err != nil {
+		return err
+	}
+	if env.workers < 1 {
+		return fmt.Errorf("--num-workers must be at least 1, not %d", env.workers)
+	}
+	if env.Process, err = app.New(ctx, "controller", options); err != nil {
+		return err
+	}
+	if env.rules, env.ranges, err = ruleFlags.Resolve(ctx, env.Process); err != nil {
+		return err
+	}
+
+	runGameServers, prepare, err := gameServers.build(env)
+	if err != nil {
+		return err
+	}
+	runFleets, err := fleets.build(env, prepare)
+	if err != nil {
+		return err
+	}
+	runNamespaces, err := namespaces.build(env)
+	if err != nil {
+		return err
+	}
+	// Caches are filled only on election, so they hold all that the last leader wrote.
+	lead := app.Together(env.RunInformers, runGameServers, runFleets, runNamespaces)
+	if !*elect {
+		return env.Run(ctx, lead)
+	}
+	election := leader.Election{Client: env.LeaseClient.CoordinationV1(), Namespace: env.Namespace, Name: leaseName, Replica: env.PodName}
+	return env.Run(ctx, func(ctx context.Context) error { return election.Run(ctx, lead) })
+}

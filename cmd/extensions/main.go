@@ -1,0 +1,65 @@
+// Command extensions serves what the API server calls: the admission webhooks
+// and the aggregated allocation API.
+package main
+
+import (
+	"context"
+	"crypto/tls"
+	"net/http"
+	"os"
+	_ "time/tzdata" // Schedules name time zones.
+
+	"github.com/spf13/pflag"
+
+	"github.com/regatta-gs/regatta/internal/app"
+	"github.com/regatta-gs/regatta/internal/rules"
+	"github.com/regatta-gs/regatta/internal/settings"
+)
+
+func main() {
+	settings.Exit("extensions", run(context.Background(), os.Args[1:]))
+}
+
+func run(ctx context.Context, args []string) error {
+	var (
+		options      app.Options
+		ruleFlags    rules.Flags
+		certificates servingCertificates
+		allocation   allocationAPI
+	)
+	flags := pflag.NewFlagSet("extensions", pflag.ContinueOnError)
+	options.AddFlags(flags, "http-port")
+	ruleFlags.Add(flags)
+	certificates.addFlags(flags)
+	allocation.addFlags(flags)
+	port := flags.Int("webhook-port", 8081, "HTTPS port that the API server calls")
+	if err := settings.Parse(flags, args); err != nil {
+		return err
+	}
+	process, err := app.New(ctx, "extensions", options)
+	if err != nil {
+		return err
+	}
+	_, _, err = ruleFlags.Resolve(ctx, process)
+	if err != nil {
+		return err
+	}
+
+	mux := http.NewServeMux()
+	runCertificates, tlsConfig, err := certificates.build(ctx, process)
+	if err != nil {
+		return err
+	}
+	// The allocation API checks the front proxy's certificate; webhook calls carry none.
+	tlsConfig.ClientAuth = tls.RequestClientCert
+	tlsConfig.NextProtos = []string{"h2", "http/1.1"}
+	runAllocation, err := allocation.build(ctx, process, mux)
+	if err != nil {
+		return err
+	}
+	listener, err := process.Listen(ctx, "webhook-port", *port)
+	if err != nil {
+		return err
+	}
+	return process.Run(ctx, process.RunInformers, runCertificates, runAllocation, app.Serve(tls.NewListener(listener, tlsConfig), mux))
+}
