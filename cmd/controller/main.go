@@ -39,6 +39,9 @@ type preparer interface {
 }
 
 func run(ctx context.Context, args []string) (err error) {
+	if isHook(args) {
+		return runHook(ctx, args[0], args[1:])
+	}
 	var (
 		options     app.Options
 		ruleFlags   rules.Flags
@@ -76,7 +79,7 @@ func run(ctx context.Context, args []string) (err error) {
 	if err != nil {
 		return err
 	}
-	runNamespaces, err := namespaces.build(env)
+	runNamespaces, err := namespaces.build(env, gameServers.sidecar.ServiceAccount)
 	if err != nil {
 		return err
 	}

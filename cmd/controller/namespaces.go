@@ -1,15 +1,52 @@
 package main
 
 import (
+	"fmt"
+
 	"github.com/spf13/pflag"
+	"k8s.io/client-go/metadata"
 
 	"github.com/regatta-gs/regatta/internal/app"
+	"github.com/regatta-gs/regatta/internal/namespaces"
+	"github.com/regatta-gs/regatta/internal/release"
 )
 
-type namespaceLoops struct{}
+const namespaceWorkers = 4
 
-func (*namespaceLoops) addFlags(*pflag.FlagSet) {}
+type namespaceLoops struct {
+	prepare bool
+	readers []string
+	release string
+}
 
-func (*namespaceLoops) build(environment) (app.Runner, error) {
-	return app.Together(), nil
+func (n *namespaceLoops) addFlags(flags *pflag.FlagSet) {
+	flags.BoolVar(&n.prepare, "prepare-namespaces", true, "give a namespace with no SDK account one when it has a GameServer")
+	flags.StringSliceVar(&n.readers, "policy-secret-readers", nil, "accounts that may read the Secrets of a namespace while it has an allocation policy")
+	flags.StringVar(&n.release, "release-name", "", "Helm release that may adopt the objects this process creates")
+}
+
+func (n *namespaceLoops) build(env environment, sdkAccount string) (app.Runner, error) {
+	metadataClient, err := metadata.NewForConfig(env.Config)
+	if err != nil {
+		return nil, fmt.Errorf("build the client of CRDs: %w", err)
+	}
+	config := namespaces.Config{Client: env.Kube, Metadata: metadataClient, Release: release.Owner{Name: n.release, Namespace: env.Namespace}}
+	var runners []app.Runner
+	if n.prepare {
+		config.Worker = env.Worker("sdk-accounts", namespaceWorkers)
+		accounts, err := namespaces.NewAccounts(config, sdkAccount, env.AgonesInformers.Agones().V1().GameServers().Informer())
+		if err != nil {
+			return nil, err
+		}
+		runners = append(runners, accounts.Run)
+	}
+	if len(n.readers) > 0 {
+		config.Worker = env.Worker("policy-secrets", namespaceWorkers)
+		secrets, err := namespaces.NewPolicySecrets(config, n.readers, env.AgonesInformers.Multicluster().V1().GameServerAllocationPolicies().Informer())
+		if err != nil {
+			return nil, err
+		}
+		runners = append(runners, secrets.Run)
+	}
+	return app.Together(runners...), nil
 }

@@ -3,16 +3,35 @@ package main
 import (
 	"context"
 	"crypto/tls"
+	"fmt"
 
 	"github.com/spf13/pflag"
+	"k8s.io/client-go/dynamic"
 
 	"github.com/regatta-gs/regatta/internal/app"
+	"github.com/regatta-gs/regatta/internal/certs"
 )
 
-type servingCertificates struct{}
+type servingCertificates struct {
+	// options are complete once build has run.
+	options certs.Options
+}
 
-func (*servingCertificates) addFlags(*pflag.FlagSet) {}
+func (s *servingCertificates) addFlags(flags *pflag.FlagSet) {
+	s.options.AddFlags(flags)
+	s.options.AddWebhookFlags(flags)
+}
 
-func (*servingCertificates) build(context.Context, *app.Process) (app.Runner, *tls.Config, error) {
-	return app.Together(), &tls.Config{}, nil
+func (s *servingCertificates) build(_ context.Context, process *app.Process) (app.Runner, *tls.Config, error) {
+	s.options.Namespace = process.Namespace
+	if err := s.options.Validate(); err != nil {
+		return nil, nil, err
+	}
+	objects, err := dynamic.NewForConfig(process.Config)
+	if err != nil {
+		return nil, nil, fmt.Errorf("build the client of webhook registrations: %w", err)
+	}
+	webhook := certs.NewWebhook(process.Kube, objects, s.options, process.Log)
+	process.Health.AddReadinessCheck("webhook-certificate", webhook.Ready)
+	return webhook.Run, webhook.ServerConfig(), nil
 }

@@ -114,8 +114,8 @@ agones:
   controller:
     replicas: 2
     logLevel: info
-    apiServerQPS: 400
-    apiServerQPSBurst: 500
+    apiServerQPS: 2000
+    apiServerQPSBurst: 4000
     numWorkers: 100
     maxCreationParallelism: 16
     maxGameServerCreationsPerBatch: 64
@@ -149,8 +149,8 @@ agones:
   extensions:
     replicas: 2
     logLevel: info
-    apiServerQPS: 400
-    apiServerQPSBurst: 500
+    apiServerQPS: 2000
+    apiServerQPSBurst: 4000
     hostNetwork: false
     http:
       port: 8080
@@ -175,8 +175,8 @@ agones:
     install: true
     replicas: 3
     logLevel: info
-    apiServerQPS: 400
-    apiServerQPSBurst: 500
+    apiServerQPS: 2000
+    apiServerQPSBurst: 4000
     remoteAllocationTimeout: 10s
     totalRemoteAllocationTimeout: 30s
     healthCheck: *healthCheck
@@ -232,19 +232,21 @@ agones:
     pdb:
       enabled: true
     # Both also take loadBalancerIP, loadBalancerSourceRanges, annotations,
-    # ipFamilyPolicy and ipFamilies.
+    # ipFamilyPolicy and ipFamilies. A rateLimit is a second's worth from one
+    # address, and 0 is none. With externalTrafficPolicy Cluster, clients appear
+    # to come from the nodes' addresses and so share a limit.
     http:
       expose: true
       response: ok
+      rateLimit: 100
       port: 80
       serviceType: LoadBalancer
       nodePort: 0
-      externalTrafficPolicy: Cluster
+      externalTrafficPolicy: Local
     udp:
       expose: true
-      # Packets a second from one address.
       rateLimit: 20
       port: 50000
       serviceType: LoadBalancer
       nodePort: 0
-      externalTrafficPolicy: Cluster
+      externalTrafficPolicy: Local

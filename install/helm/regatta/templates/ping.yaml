@@ -3,7 +3,11 @@
 {{- $self := dict "root" . "component" "ping" }}
 {{- $port := 8080 }}
 {{ include "regatta.deployment" (merge (dict
-  "settings" (dict "HTTP_RESPONSE" $values.http.response "UDP_RATE_LIMIT" $values.udp.rateLimit)
+  "settings" (dict
+    "HTTP_RESPONSE" $values.http.response
+    "HTTP_RATE_LIMIT" $values.http.rateLimit
+    "UDP_RATE_LIMIT" $values.udp.rateLimit
+    "READINESS_SHUTDOWN_DURATION" "5s")
   "ports" (list (dict "name" "http" "containerPort" $port))
   "healthPort" $port
   "readyPath" "/live"

@@ -8,7 +8,7 @@
     verbs: [create, patch]
   - apiGroups: [""]
     resources: [pods]
-    verbs: [create, delete, get, list, watch, update, patch]
+    verbs: [create, delete, get, list, watch, patch]
   - apiGroups: [""]
     resources: [nodes]
     verbs: [get, list, watch]

@@ -12,7 +12,7 @@ it would delete them. This marks them to be kept before Helm gets that far.
 {{- $args := list "keep-secrets" }}
 {{- range $namespace, $names := $secrets }}
 {{- range $names }}
-{{- $args = append $args (printf "%s/%s" $namespace .) }}
+{{- $args = append $args (printf "--secrets=%s/%s" $namespace .) }}
 {{- end }}
 ---
 {{ include "regatta.boundRole" (merge (dict "namespace" $namespace) $role) }}

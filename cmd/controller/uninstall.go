@@ -1,0 +1,53 @@
+package main
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/spf13/pflag"
+	"k8s.io/client-go/dynamic"
+
+	"github.com/regatta-gs/regatta/internal/app"
+	"github.com/regatta-gs/regatta/internal/settings"
+	"github.com/regatta-gs/regatta/internal/uninstall"
+)
+
+// The chart's Helm hooks are modes of this program, so that they need no image of their own.
+const (
+	uninstallMode   = "uninstall"
+	keepSecretsMode = "keep-secrets"
+)
+
+func isHook(args []string) bool {
+	return len(args) > 0 && (args[0] == uninstallMode || args[0] == keepSecretsMode)
+}
+
+func runHook(ctx context.Context, mode string, args []string) error {
+	var (
+		options app.Options
+		job     string
+		secrets []string
+	)
+	flags := pflag.NewFlagSet("controller "+mode, pflag.ContinueOnError)
+	options.AddFlags(flags, "http-port")
+	if mode == uninstallMode {
+		flags.StringVar(&job, "job", "", "Job that this runs in, which Helm must have created")
+	} else {
+		flags.StringSliceVar(&secrets, "secrets", nil, "Secrets, as namespace/name, that Helm must not delete")
+	}
+	if err := settings.Parse(flags, args); err != nil {
+		return err
+	}
+	process, err := app.New(ctx, mode, options)
+	if err != nil {
+		return err
+	}
+	if mode == keepSecretsMode {
+		return uninstall.KeepSecrets(ctx, process.Kube, process.Log, secrets)
+	}
+	objects, err := dynamic.NewForConfig(process.Config)
+	if err != nil {
+		return fmt.Errorf("build the client: %w", err)
+	}
+	return uninstall.Hook{Kube: process.Kube, Objects: objects, Log: process.Log, Namespace: process.Namespace, Job: job}.Run(ctx)
+}

@@ -1,0 +1,81 @@
+// Package uninstall holds the chart's Helm hooks: emptying the cluster before an
+// uninstall, and keeping Agones' Secrets through an upgrade from its chart.
+//
+// An uninstall ends no match unless told to, even one that starts while it runs.
+// It does not need the controller, which may be why it was asked for.
+package uninstall
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"slices"
+	"strings"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/dynamic"
+	"k8s.io/client-go/kubernetes"
+)
+
+const (
+	// EndMatchesAnnotation, set to "true" on the controller's Deployment, lets an
+	// uninstall end matches. It goes with the Deployment, so it covers one uninstall.
+	EndMatchesAnnotation = "regatta.dev/uninstall-ends-matches"
+	controllerDeployment = "agones-controller"
+	// mostNamed keeps a refusal inside a container's termination message.
+	mostNamed = 20
+)
+
+// Hook is one run of the pre-delete hook.
+type Hook struct {
+	Kube    kubernetes.Interface
+	Objects dynamic.Interface
+	Log     *slog.Logger
+	// Namespace is the release's.
+	Namespace string
+	// Job is the Job that the hook runs in; empty if a person runs it.
+	Job string
+}
+
+// Run removes every Fleet, set, GameServer, autoscaler and policy, or refuses because of matches.
+func (h Hook) Run(ctx context.Context) error {
+	if h.Job != "" {
+		job, err := h.Kube.BatchV1().Jobs(h.Namespace).Get(ctx, h.Job, metav1.GetOptions{})
+		if err != nil {
+			return fmt.Errorf("read the hook's own Job: %w", err)
+		}
+		if !createdByHelm(job.ManagedFields) {
+			h.Log.InfoContext(ctx, "Helm did not create this Job, so this is not an uninstall; doing nothing")
+			return nil
+		}
+	}
+	controller, err := h.Kube.AppsV1().Deployments(h.Namespace).Get(ctx, controllerDeployment, metav1.GetOptions{})
+	if err != nil && !apierrors.IsNotFound(err) {
+		return fmt.Errorf("read the Deployment %s: %w", controllerDeployment, err)
+	}
+	return h.empty(ctx, err == nil && controller.Annotations[EndMatchesAnnotation] == "true")
+}
+
+// createdByHelm tells a hook from the same Job applied, with the rest of a
+// rendered chart, by kubectl or a GitOps tool at install time. Helm, Flux's
+// helm-controller and Terraform's provider all have "helm" in their names.
+func createdByHelm(managers []metav1.ManagedFieldsEntry) bool {
+	return slices.ContainsFunc(managers, func(entry metav1.ManagedFieldsEntry) bool {
+		return entry.Subresource == "" && strings.Contains(entry.Manager, "helm")
+	})
+}
+
+// refusal names the matches, and says how to go on and how to go back.
+func (h Hook) refusal(matches []string, done string) error {
+	slices.Sort(matches)
+	names := strings.Join(matches[:min(len(matches), mostNamed)], ", ")
+	if len(matches) > mostNamed {
+		names += fmt.Sprintf(" and %d more", len(matches)-mostNamed)
+	}
+	return fmt.Errorf(`refusing to uninstall while GameServers are Allocated or Reserved: %s
+%s
+To go on, uninstall again once they have ended, or end them by first running:
+  kubectl -n %s annotate deployment %s %s=true
+To go back, run "helm rollback" to the release's current revision`, names, done, h.Namespace, controllerDeployment, EndMatchesAnnotation)
+}
