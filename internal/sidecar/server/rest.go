@@ -1,0 +1,86 @@
+package server
+
+import (
+	"context"
+	"errors"
+	"io"
+	"net/http"
+	"slices"
+
+	"github.com/grpc-ecosystem/grpc-gateway/v2/runtime"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"github.com/regatta-gs/regatta/internal/gateway"
+	"github.com/regatta-gs/regatta/internal/gateway/alpharoutes"
+	"github.com/regatta-gs/regatta/internal/gateway/betaroutes"
+	"github.com/regatta-gs/regatta/internal/gateway/sdkroutes"
+	"github.com/regatta-gs/regatta/pkg/sdk/sdkpb"
+)
+
+// restHandler calls the services directly, with no gRPC connection in between.
+// The gateway cannot do that for streams, so those two routes are written out here.
+func (s *Server) restHandler(ctx context.Context) (http.Handler, error) {
+	mux := gateway.NewMux()
+	err := errors.Join(
+		sdkroutes.RegisterSDKHandlerServer(ctx, mux, core{Server: s}),
+		betaroutes.RegisterSDKHandlerServer(ctx, mux, beta{Server: s}),
+		alpharoutes.RegisterSDKHandlerServer(ctx, mux, alpha{Server: s}),
+		mux.HandlePath(http.MethodPost, "/health", func(w http.ResponseWriter, r *http.Request, _ map[string]string) {
+			s.restHealth(mux, w, r)
+		}),
+		mux.HandlePath(http.MethodGet, "/watch/gameserver", func(w http.ResponseWriter, r *http.Request, _ map[string]string) {
+			s.restWatch(mux, w, r)
+		}))
+	return withWebsockets(gateway.Handler(mux, MaxMessageBytes)), err
+}
+
+// restHealth takes each JSON value in the body as a ping, and no body as one.
+func (s *Server) restHealth(mux *runtime.ServeMux, w http.ResponseWriter, r *http.Request) {
+	marshaler, _ := runtime.MarshalerForRequest(mux, r)
+	decoder := marshaler.NewDecoder(r.Body)
+	for first := true; ; first = false {
+		err := decoder.Decode(&sdkpb.Empty{})
+		if err != nil && !errors.Is(err, io.EOF) {
+			gateway.WriteError(mux, w, r, status.Error(codes.InvalidArgument, err.Error()))
+			return
+		}
+		if err == nil || first {
+			s.ping(r.Context())
+		}
+		if err != nil {
+			w.Header().Set("Content-Type", "application/json")
+			_, _ = io.WriteString(w, "{}")
+			return
+		}
+	}
+}
+
+func (s *Server) restWatch(mux *runtime.ServeMux, w http.ResponseWriter, r *http.Request) {
+	// Until the body has been read, the server does not notice a client that leaves.
+	_, _ = io.Copy(io.Discard, r.Body)
+	_, marshaler := runtime.MarshalerForRequest(mux, r)
+	w.Header().Set("Content-Type", "application/json")
+	started := false
+	err := s.watch(r.Context(), func(gs *sdkpb.GameServer) error {
+		result, err := marshaler.Marshal(gs)
+		if err != nil {
+			return err
+		}
+		started = true
+		if _, err := w.Write(slices.Concat([]byte(`{"result":`), result, []byte("}\n"))); err != nil {
+			return err
+		}
+		return http.NewResponseController(w).Flush()
+	})
+	if r.Context().Err() != nil {
+		return
+	}
+	failure := status.Convert(err)
+	if !started {
+		w.WriteHeader(runtime.HTTPStatusFromCode(failure.Code()))
+	}
+	if body, err := marshaler.Marshal(failure.Proto()); err == nil {
+		_, _ = w.Write(slices.Concat([]byte(`{"error":`), body, []byte("}\n")))
+	}
+}
