@@ -26,10 +26,6 @@ build: build-components build-dev ## Build every program into bin/
 build-components:
 	$(GO_BUILD) -o bin/ ./cmd/... ./examples/simple-game-server
 
-.PHONY: build-dev
-build-dev:
-	cd dev && $(GO_BUILD) -o ../bin/regatta-dev ./cmd/regatta-dev
-
 .PHONY: test gotestsum
 test: build gotestsum ## Run all tests that need no root
 	$(GO_TEST) $(PACKAGES)

@@ -1,0 +1,88 @@
+package simnode
+
+import (
+	"context"
+	"encoding/json"
+	"net/http"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apiserver/pkg/authentication/serviceaccount"
+	"k8s.io/client-go/transport"
+
+	agonesv1 "github.com/regatta-gs/regatta/pkg/apis/agones/v1"
+)
+
+const podIPAddress corev1.NodeAddressType = "PodIP"
+
+type operation struct {
+	Op    string `json:"op"`
+	Path  string `json:"path"`
+	Value any    `json:"value"`
+}
+
+// markReady does what the sidecar does when a game calls Ready, under the same identity.
+func (s *simulator) markReady(ctx context.Context, pod *corev1.Pod, server *agonesv1.GameServer) error {
+	patch, err := json.Marshal(readyPatch(pod, server))
+	if err != nil {
+		return err
+	}
+	ctx = context.WithValue(ctx, identityKey{}, transport.ImpersonationConfig{
+		UserName: serviceaccount.MakeUsername(pod.Namespace, pod.Spec.ServiceAccountName),
+		Extra:    map[string][]string{serviceaccount.PodNameKey: {pod.Name}, serviceaccount.PodUIDKey: {string(pod.UID)}},
+	})
+	return s.sidecar.AgonesV1().RESTClient().Patch(types.JSONPatchType).
+		Namespace(server.Namespace).Resource("gameservers").Name(server.Name).Body(patch).Do(ctx).Error()
+}
+
+func readyPatch(pod *corev1.Pod, server *agonesv1.GameServer) []operation {
+	patch := []operation{{"replace", "/metadata/resourceVersion", server.ResourceVersion}}
+	if !directReady(pod) || server.Status.Address == "" {
+		return append(patch, operation{"add", "/status/state", agonesv1.GameServerStateRequestReady})
+	}
+	addresses := slices.Clone(server.Status.Addresses)
+	for _, ip := range pod.Status.PodIPs {
+		if address := (corev1.NodeAddress{Type: podIPAddress, Address: ip.IP}); !slices.Contains(addresses, address) {
+			addresses = append(addresses, address)
+		}
+	}
+	return append(patch, operation{"add", "/status/state", agonesv1.GameServerStateReady}, operation{"add", "/status/addresses", addresses})
+}
+
+// directReady reports whether the controller lets this Pod's sidecar skip RequestReady.
+func directReady(pod *corev1.Pod) bool {
+	return slices.ContainsFunc(pod.Spec.InitContainers, func(container corev1.Container) bool {
+		return container.Name == agonesv1.SidecarContainerName && slices.Contains(container.Env, corev1.EnvVar{Name: "DIRECT_READY", Value: "true"})
+	})
+}
+
+// slim keeps of a GameServer only what the simulation reads.
+func slim(obj any) (any, error) {
+	server, ok := obj.(*agonesv1.GameServer)
+	if !ok {
+		return obj, nil
+	}
+	return &agonesv1.GameServer{
+		ObjectMeta: metav1.ObjectMeta{
+			Namespace: server.Namespace, Name: server.Name, UID: server.UID,
+			ResourceVersion: server.ResourceVersion, DeletionTimestamp: server.DeletionTimestamp,
+		},
+		Status: agonesv1.GameServerStatus{State: server.Status.State, Address: server.Status.Address, Addresses: server.Status.Addresses},
+	}, nil
+}
+
+type identityKey struct{}
+
+// impersonator lets one connection speak for every Pod, which a token each would not.
+type impersonator struct{ next http.RoundTripper }
+
+func impersonateFromContext(next http.RoundTripper) http.RoundTripper { return impersonator{next} }
+
+func (i impersonator) RoundTrip(request *http.Request) (*http.Response, error) {
+	if identity, ok := request.Context().Value(identityKey{}).(transport.ImpersonationConfig); ok {
+		return transport.NewImpersonatingRoundTripper(identity, i.next).RoundTrip(request)
+	}
+	return i.next.RoundTrip(request)
+}
