@@ -11,6 +11,7 @@ import (
 
 	"github.com/spf13/pflag"
 
+	"github.com/regatta-gs/regatta/internal/admission"
 	"github.com/regatta-gs/regatta/internal/app"
 	"github.com/regatta-gs/regatta/internal/rules"
 	"github.com/regatta-gs/regatta/internal/settings"
@@ -40,12 +41,13 @@ func run(ctx context.Context, args []string) error {
 	if err != nil {
 		return err
 	}
-	_, _, err = ruleFlags.Resolve(ctx, process)
+	admissionRules, _, err := ruleFlags.Resolve(ctx, process)
 	if err != nil {
 		return err
 	}
 
 	mux := http.NewServeMux()
+	admission.Register(mux, admissionRules)
 	runCertificates, tlsConfig, err := certificates.build(ctx, process)
 	if err != nil {
 		return err
