@@ -28,8 +28,8 @@ import (
 	"github.com/regatta-gs/regatta/dev/internal/ports"
 	"github.com/regatta-gs/regatta/dev/internal/proc"
 	"github.com/regatta-gs/regatta/dev/internal/release"
-	"github.com/regatta-gs/regatta/dev/internal/simnode"
 	"github.com/regatta-gs/regatta/internal/devdir"
+	"github.com/regatta-gs/regatta/internal/simnode"
 )
 
 const (

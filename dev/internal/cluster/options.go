@@ -11,7 +11,7 @@ import (
 
 	"github.com/regatta-gs/regatta/dev/internal/ports"
 	"github.com/regatta-gs/regatta/dev/internal/release"
-	"github.com/regatta-gs/regatta/dev/internal/simnode"
+	"github.com/regatta-gs/regatta/internal/simnode"
 )
 
 // Options are regatta-dev's flags.

@@ -24,11 +24,11 @@ import (
 	"k8s.io/client-go/tools/record"
 
 	"github.com/regatta-gs/regatta/dev/internal/images"
-	"github.com/regatta-gs/regatta/dev/internal/nodeapi"
 	"github.com/regatta-gs/regatta/dev/internal/ports"
 	"github.com/regatta-gs/regatta/dev/internal/proc"
 	"github.com/regatta-gs/regatta/internal/devdir"
 	"github.com/regatta-gs/regatta/internal/kube"
+	"github.com/regatta-gs/regatta/internal/nodeapi"
 )
 
 const (

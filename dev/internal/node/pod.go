@@ -13,9 +13,9 @@ import (
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/utils/ptr"
 
-	"github.com/regatta-gs/regatta/dev/internal/nodeapi"
 	"github.com/regatta-gs/regatta/dev/internal/pki"
 	"github.com/regatta-gs/regatta/internal/devdir"
+	"github.com/regatta-gs/regatta/internal/nodeapi"
 )
 
 const retryInterval = 500 * time.Millisecond

@@ -10,8 +10,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
 
-	"github.com/regatta-gs/regatta/dev/internal/nodeapi"
 	"github.com/regatta-gs/regatta/dev/internal/ports"
+	"github.com/regatta-gs/regatta/internal/nodeapi"
 )
 
 const (

@@ -23,9 +23,9 @@ import (
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/cache"
 
-	"github.com/regatta-gs/regatta/dev/internal/nodeapi"
 	"github.com/regatta-gs/regatta/internal/devdir"
 	"github.com/regatta-gs/regatta/internal/kube"
+	"github.com/regatta-gs/regatta/internal/nodeapi"
 	"github.com/regatta-gs/regatta/internal/worker"
 	agonesv1 "github.com/regatta-gs/regatta/pkg/apis/agones/v1"
 	"github.com/regatta-gs/regatta/pkg/client/clientset/versioned"

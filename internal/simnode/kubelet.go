@@ -8,7 +8,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/regatta-gs/regatta/dev/internal/nodeapi"
+	"github.com/regatta-gs/regatta/internal/nodeapi"
 )
 
 // untouched reports whether nobody has written a Pod's status as a kubelet would.

@@ -9,7 +9,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/apiserver/pkg/authentication/serviceaccount"
 	"k8s.io/client-go/transport"
 
 	agonesv1 "github.com/regatta-gs/regatta/pkg/apis/agones/v1"
@@ -30,8 +29,11 @@ func (s *simulator) markReady(ctx context.Context, pod *corev1.Pod, server *agon
 		return err
 	}
 	ctx = context.WithValue(ctx, identityKey{}, transport.ImpersonationConfig{
-		UserName: serviceaccount.MakeUsername(pod.Namespace, pod.Spec.ServiceAccountName),
-		Extra:    map[string][]string{serviceaccount.PodNameKey: {pod.Name}, serviceaccount.PodUIDKey: {string(pod.UID)}},
+		UserName: "system:serviceaccount:" + pod.Namespace + ":" + pod.Spec.ServiceAccountName,
+		Extra: map[string][]string{
+			"authentication.kubernetes.io/pod-name": {pod.Name},
+			"authentication.kubernetes.io/pod-uid":  {string(pod.UID)},
+		},
 	})
 	return s.sidecar.AgonesV1().RESTClient().Patch(types.JSONPatchType).
 		Namespace(server.Namespace).Resource("gameservers").Name(server.Name).Body(patch).Do(ctx).Error()
