@@ -1,0 +1,147 @@
+// Package rollout decides how many servers each of a Fleet's sets should have.
+//
+// Plan is pure and has no memory: it looks at what exists and takes one step,
+// so a Fleet reaches its size from any history. It only sizes sets. That a set
+// never stops a match, and stops starting servers before Ready ones while a
+// rollout lasts, is the set's own promise.
+package rollout
+
+import (
+	"slices"
+
+	appsv1 "k8s.io/api/apps/v1"
+)
+
+// Set is what Plan needs to know of a set.
+type Set struct {
+	// Replicas and Retiring are the set's present orders.
+	Replicas int
+	Retiring bool
+	// Servers counts those that are not shutting down; Ready and InMatch are among them.
+	Servers, Ready, InMatch int
+	// Empty is true if the set owns nothing, not even a server that is shutting down.
+	Empty bool
+	// Proven is true if the set has ever had a Ready server.
+	Proven bool
+}
+
+// State is a Fleet as it stands.
+type State struct {
+	Replicas int
+	Strategy appsv1.DeploymentStrategy
+	// Active is the set with the Fleet's template: zero if it has yet to be created.
+	Active Set
+	// Failing is true if the active set's new servers do not become Ready.
+	Failing bool
+	// Cramped is true if they may be waiting for room that old servers hold.
+	Cramped bool
+	// Old holds the other sets, the most recently active first.
+	Old []Set
+}
+
+// Orders are what one old set is to do.
+type Orders struct {
+	Replicas int
+	// Retiring forbids the set to create servers, even to replace one.
+	Retiring bool
+	Delete   bool
+}
+
+// Step is the next move: the size of the active set, and orders for each of State.Old.
+type Step struct {
+	Active int
+	Old    []Orders
+}
+
+// Plan returns the next step.
+func Plan(s State) Step {
+	oldMatches := 0
+	for _, old := range s.Old {
+		oldMatches += old.InMatch
+	}
+	step := Step{Active: max(0, s.Replicas-oldMatches), Old: make([]Orders, len(s.Old))}
+	if s.Strategy.Type != appsv1.RecreateDeploymentStrategyType {
+		s.keepCapacity(&step)
+		s.limitSurge(&step)
+	}
+	for i, old := range s.Old {
+		// A set that may still create servers is not known to be empty.
+		step.Old[i].Delete = old.Empty && old.Replicas == 0 && step.Old[i].Replicas == 0
+	}
+	return step
+}
+
+// keepCapacity has old sets hold as much Ready capacity as the active set cannot yet.
+func (s State) keepCapacity(step *Step) {
+	idle := max(0, step.Active-s.Active.InMatch)
+	floor := max(0, idle-Unavailable(s.Strategy, idle))
+	fallback := s.fallback()
+	switch {
+	case s.Active.Proven:
+	case s.Cramped:
+		floor = max(floor, idle/2)
+	default:
+		floor = idle // Nothing is given up for a template that may be broken.
+	}
+
+	short := max(0, floor-s.Active.staying())
+	keep := make([]int, len(s.Old))
+	for i, old := range s.Old {
+		keep[i] = min(short, old.staying())
+		short -= keep[i]
+	}
+	if fallback >= 0 {
+		keep[fallback] += short
+	}
+	for i, old := range s.Old {
+		if keep[i] > 0 {
+			step.Old[i] = Orders{Replicas: old.InMatch + keep[i], Retiring: i != fallback}
+		}
+	}
+}
+
+// fallback returns the index of the old set that makes new servers while the active one cannot, or -1.
+func (s State) fallback() int {
+	if s.Active.Proven && !s.Failing {
+		return -1
+	}
+	return slices.IndexFunc(s.Old, func(old Set) bool {
+		// Once a rollout is over, later trouble does not bring an old template back.
+		return old.Proven && (!s.Active.Proven || old.Replicas > 0)
+	})
+}
+
+// limitSurge lets sets grow only into room that is free now, not into room that this step will free.
+func (s State) limitSurge(step *Step) {
+	if len(s.Old) == 0 {
+		return
+	}
+	limit := s.Replicas + Surge(s.Strategy, s.Replicas)
+	room, planned := limit-s.Active.footprint(), 0
+	for i, old := range s.Old {
+		room -= old.footprint()
+		planned += max(old.InMatch, step.Old[i].Replicas)
+	}
+	grow := func(set Set, to int) int {
+		to = min(to, set.footprint()+max(0, room))
+		room -= max(0, to-set.footprint())
+		return to
+	}
+	for i, old := range s.Old {
+		step.Old[i].Replicas = grow(old, step.Old[i].Replicas)
+	}
+	step.Active = grow(s.Active, min(step.Active, max(0, limit-planned)))
+}
+
+// staying counts the Ready servers that the set's present orders let it keep.
+func (s Set) staying() int {
+	return min(s.Ready, max(0, s.Replicas-s.InMatch))
+}
+
+// footprint is the most servers that the set can come to have under its present orders.
+func (s Set) footprint() int {
+	if s.Retiring {
+		return s.Servers
+	}
+	return max(s.Servers, s.Replicas)
+}
