@@ -10,6 +10,7 @@ import (
 	"k8s.io/client-go/tools/cache"
 
 	"github.com/regatta-gs/regatta/internal/app"
+	"github.com/regatta-gs/regatta/internal/fleetautoscalers"
 	"github.com/regatta-gs/regatta/internal/fleets"
 	"github.com/regatta-gs/regatta/internal/gameserversets"
 	"github.com/regatta-gs/regatta/internal/kube"
@@ -66,6 +67,15 @@ func (f *fleetLoops) build(env environment, prepare preparer) (app.Runner, error
 		Client: env.Agones.AgonesV1(), Sets: sets, Fleets: fleetView, Roster: servers, Gates: env.Gates,
 		Events: env.Events.Recorder("fleet-controller"), Loop: env.Worker("fleets", env.workers),
 	})
+	autoscalers := env.AgonesInformers.Autoscaling().V1().FleetAutoscalers().Informer()
+	autoscalerController, err := fleetautoscalers.New(fleetautoscalers.Config{
+		Client: env.Agones, Autoscalers: autoscalers, Fleets: fleetView, Sets: sets, Nodes: nodes.Lister(), Roster: servers,
+		Rules: env.rules, WithMetadata: env.Gates.FleetAutoscaleRequestMetaData,
+		Events: env.Events.Recorder("fleetautoscaler-controller"), Loop: env.Worker("fleetautoscalers", env.workers),
+	})
+	if err != nil {
+		return nil, err
+	}
 
 	var heard subscriptions
 	heard.add(agones.GameServers().Informer(), kube.OnChange(servers.ObserveServer))
@@ -74,9 +84,13 @@ func (f *fleetLoops) build(env environment, prepare preparer) (app.Runner, error
 		setController.SetChanged(before, after)
 		fleetController.SetChanged(before, after)
 	}))
-	heard.add(agones.Fleets().Informer(), kube.OnChange(fleetController.FleetChanged))
+	heard.add(agones.Fleets().Informer(), kube.OnChange(func(before, after *agonesv1.Fleet) {
+		fleetController.FleetChanged(before, after)
+		autoscalerController.FleetChanged(before, after)
+	}))
+	heard.add(autoscalers, kube.OnChange(autoscalerController.AutoscalerChanged))
 	heard.add(nodes.Informer(), kube.OnChange(setController.NodeChanged))
-	return heard.then(setController.Run, fleetController.Run)
+	return heard.then(setController.Run, fleetController.Run, autoscalerController.Run)
 }
 
 // subscriptions holds loops back until their handlers have seen every object.

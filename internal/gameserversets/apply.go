@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"strings"
 	"sync/atomic"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -94,6 +95,7 @@ func (c *Controller) remember(stored *agonesv1.GameServer) {
 
 // create enters the whole batch in the roster before the first request, and sends no more after a failure.
 func (c *Controller) create(ctx context.Context, set *agonesv1.GameServerSet, n int) error {
+	start := time.Now()
 	batch, prepareErr := c.prepare(set, n)
 	var creates errgroup.Group
 	var failed atomic.Bool
@@ -111,11 +113,14 @@ func (c *Controller) create(ctx context.Context, set *agonesv1.GameServerSet, n 
 			return err
 		})
 	}
-	err := creates.Wait()
+	err := errors.Join(prepareErr, creates.Wait())
 	if prepareErr != nil {
 		c.Roster.Refused(set.UID, prepareErr)
 	}
-	return errors.Join(prepareErr, err)
+	if n > 0 && c.Created != nil {
+		c.Created(set, time.Since(start), err)
+	}
+	return err
 }
 
 func (c *Controller) prepare(set *agonesv1.GameServerSet, n int) ([]*agonesv1.GameServer, error) {

@@ -58,6 +58,8 @@ type Config struct {
 	Gates    features.Gates
 	Limits   Limits
 	Loop     worker.Config
+	// Created, if set, hears how each batch of creates went.
+	Created func(set *agonesv1.GameServerSet, took time.Duration, err error)
 }
 
 // Controller reconciles sets.

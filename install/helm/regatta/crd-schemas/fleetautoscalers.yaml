@@ -27,6 +27,17 @@ spec:
     - jsonPath: .status.desiredReplicas
       name: Desired
       type: integer
+    - jsonPath: .status.conditions[?(@.type=="Active")].reason
+      name: Status
+      type: string
+    - jsonPath: .status.lastAppliedPolicy
+      name: Applied
+      priority: 1
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Active")].message
+      name: Message
+      priority: 1
+      type: string
     - jsonPath: .metadata.creationTimestamp
       name: Age
       type: date

@@ -19,6 +19,8 @@ import (
 // +kubebuilder:printcolumn:name=Current,type=integer,JSONPath=.status.replicas
 // +kubebuilder:printcolumn:name=Allocated,type=integer,JSONPath=.status.allocatedReplicas
 // +kubebuilder:printcolumn:name=Ready,type=integer,JSONPath=.status.readyReplicas
+// +kubebuilder:printcolumn:name=Updated,type=integer,JSONPath=.status.updatedReplicas,priority=1
+// +kubebuilder:printcolumn:name=Rollout,type=string,JSONPath=`.status.conditions[?(@.type=="RolledOut")].reason`,priority=1
 // +kubebuilder:printcolumn:name=Age,type=date,JSONPath=.metadata.creationTimestamp
 type Fleet struct {
 	metav1.TypeMeta   `json:",inline"`

@@ -12,6 +12,9 @@ import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 // +kubebuilder:printcolumn:name=Policy,type=string,JSONPath=.spec.policy.type
 // +kubebuilder:printcolumn:name=Current,type=integer,JSONPath=.status.currentReplicas
 // +kubebuilder:printcolumn:name=Desired,type=integer,JSONPath=.status.desiredReplicas
+// +kubebuilder:printcolumn:name=Status,type=string,JSONPath=`.status.conditions[?(@.type=="Active")].reason`
+// +kubebuilder:printcolumn:name=Applied,type=string,JSONPath=.status.lastAppliedPolicy,priority=1
+// +kubebuilder:printcolumn:name=Message,type=string,JSONPath=`.status.conditions[?(@.type=="Active")].message`,priority=1
 // +kubebuilder:printcolumn:name=Age,type=date,JSONPath=.metadata.creationTimestamp
 type FleetAutoscaler struct {
 	metav1.TypeMeta   `json:",inline"`
