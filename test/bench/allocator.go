@@ -1,0 +1,80 @@
+package main
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"fmt"
+	"io"
+	"maps"
+	"net/http"
+	"sync"
+	"time"
+
+	agonesv1 "github.com/regatta-gs/regatta/pkg/apis/agones/v1"
+)
+
+// matchmaker calls the allocators' REST endpoints in turn, and remembers what it was granted.
+type matchmaker struct {
+	client *http.Client
+	urls   []string
+	body   []byte
+
+	mu      sync.Mutex
+	granted map[string]int64
+}
+
+// matchmaker returns a caller whose requests are fields, a fragment of JSON.
+func (b *bench) matchmaker(fields string) *matchmaker {
+	return &matchmaker{
+		client:  &http.Client{Timeout: time.Minute, Transport: b.allocatorTransport},
+		urls:    b.allocatorURLs,
+		body:    fmt.Appendf(nil, `{"namespace":%q,%s}`, b.namespace, fields),
+		granted: map[string]int64{},
+	}
+}
+
+func (m *matchmaker) allocate(ctx context.Context, i int) error {
+	request, err := http.NewRequestWithContext(ctx, http.MethodPost, m.urls[i%len(m.urls)]+"/gameserverallocation", bytes.NewReader(m.body))
+	if err != nil {
+		return err
+	}
+	response, err := m.client.Do(request)
+	if err != nil {
+		return err
+	}
+	defer response.Body.Close()
+	body, err := io.ReadAll(response.Body)
+	if err != nil {
+		return err
+	}
+	if response.StatusCode != http.StatusOK {
+		return fmt.Errorf("%s: %s", response.Status, body)
+	}
+	var answer struct {
+		GameServerName string `json:"gameServerName"`
+	}
+	if err := json.Unmarshal(body, &answer); err != nil {
+		return err
+	}
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.granted[answer.GameServerName]++
+	return nil
+}
+
+// checkStored compares the grants with the Allocated servers, each of which holds so many places.
+func (m *matchmaker) checkStored(allocated []agonesv1.GameServer, places func(*agonesv1.GameServer) int64) error {
+	unexplained := maps.Clone(m.granted)
+	for i := range allocated {
+		gs := &allocated[i]
+		if stored := places(gs); stored != m.granted[gs.Name] {
+			return fmt.Errorf("%s holds %d grants, but %d were acknowledged", gs.Name, stored, m.granted[gs.Name])
+		}
+		delete(unexplained, gs.Name)
+	}
+	for name := range unexplained {
+		return fmt.Errorf("%s was granted but is not Allocated", name)
+	}
+	return nil
+}

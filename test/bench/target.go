@@ -1,0 +1,123 @@
+package main
+
+import (
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"net/http"
+	"os"
+	"strconv"
+	"strings"
+
+	"github.com/spf13/pflag"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/clientcmd"
+	"k8s.io/client-go/util/cert"
+
+	"github.com/regatta-gs/regatta/internal/devdir"
+	"github.com/regatta-gs/regatta/internal/testcluster"
+)
+
+const (
+	allocators     = 3
+	simulatedNodes = 10
+)
+
+// targetFlags say where the control plane is. With no kubeconfig, an embedded cluster fills them in.
+type targetFlags struct {
+	kubeconfig     string
+	allocatorURLs  []string
+	allocatorTLS   devdir.AllocatorTLS
+	sidecarProgram string
+	pids           []string
+}
+
+func (f *targetFlags) add(flags *pflag.FlagSet) {
+	flags.StringVar(&f.kubeconfig, "kubeconfig", "", "a test cluster to measure, in place of an embedded one")
+	flags.StringSliceVar(&f.allocatorURLs, "allocator", nil, "URLs of that cluster's allocators, for REST")
+	flags.StringVar(&f.allocatorTLS.CAFile, "ca", "", "CA file that the allocators' certificate chains to")
+	flags.StringVar(&f.allocatorTLS.CertFile, "cert", "", "client certificate file for the allocators")
+	flags.StringVar(&f.allocatorTLS.KeyFile, "key", "", "client key file for the allocators")
+	flags.StringVar(&f.sidecarProgram, "sidecar", "bin/sdk-server", "the sidecar program to measure")
+	flags.StringSliceVar(&f.pids, "pid", nil, "local processes whose memory to read, as component=PID")
+}
+
+// target is the control plane being measured.
+type target struct {
+	targetFlags
+	config             *rest.Config
+	allocatorTransport *http.Transport
+	processes          map[string][]int
+	// simulates is true if the cluster has simulated nodes of its own.
+	simulates bool
+}
+
+func connect(flags targetFlags) (t target, stop func(), err error) {
+	t.targetFlags, stop = flags, func() {}
+	if t.kubeconfig == "" {
+		fmt.Fprintln(os.Stderr, "starting an embedded cluster")
+		cluster, err := testcluster.Start(testcluster.Options{Allocators: allocators, SimulatedNodes: simulatedNodes})
+		if err != nil {
+			return t, nil, err
+		}
+		stop = cluster.Close
+		err = t.describe(cluster)
+		if err != nil {
+			stop()
+			return t, nil, err
+		}
+	}
+	if err := t.load(); err != nil {
+		stop()
+		return t, nil, err
+	}
+	return t, stop, nil
+}
+
+func (t *target) describe(cluster *testcluster.Cluster) error {
+	t.kubeconfig, t.simulates, t.allocatorTLS = cluster.Kubeconfig, true, *cluster.Info.Allocator
+	for _, process := range cluster.Info.Processes {
+		pid, err := os.ReadFile(cluster.Dir.PIDFile(process.Name))
+		if err != nil {
+			return err
+		}
+		t.pids = append(t.pids, process.Component+"="+strings.TrimSpace(string(pid)))
+		if process.REST != "" {
+			t.allocatorURLs = append(t.allocatorURLs, "https://"+process.REST)
+		}
+	}
+	return nil
+}
+
+func (t *target) load() (err error) {
+	if len(t.allocatorURLs) == 0 {
+		return errors.New("--kubeconfig needs --allocator")
+	}
+	if t.config, err = clientcmd.BuildConfigFromFlags("", t.kubeconfig); err != nil {
+		return fmt.Errorf("--kubeconfig: %w", err)
+	}
+	t.processes = map[string][]int{}
+	for _, entry := range t.pids {
+		component, number, _ := strings.Cut(entry, "=")
+		pid, err := strconv.Atoi(number)
+		if err != nil {
+			return fmt.Errorf("--pid %s: %w", entry, err)
+		}
+		t.processes[component] = append(t.processes[component], pid)
+	}
+	secure := new(tls.Config)
+	if t.allocatorTLS.CAFile != "" {
+		if secure.RootCAs, err = cert.NewPool(t.allocatorTLS.CAFile); err != nil {
+			return fmt.Errorf("--ca: %w", err)
+		}
+	}
+	if t.allocatorTLS.CertFile != "" {
+		pair, err := tls.LoadX509KeyPair(t.allocatorTLS.CertFile, t.allocatorTLS.KeyFile)
+		if err != nil {
+			return fmt.Errorf("--cert and --key: %w", err)
+		}
+		secure.Certificates = []tls.Certificate{pair}
+	}
+	t.allocatorTransport = &http.Transport{TLSClientConfig: secure, MaxIdleConnsPerHost: clients, ForceAttemptHTTP2: true}
+	return nil
+}
