@@ -11,6 +11,7 @@ import (
 
 	"github.com/regatta-gs/regatta/internal/app"
 	"github.com/regatta-gs/regatta/internal/leader"
+	"github.com/regatta-gs/regatta/internal/metrics"
 	"github.com/regatta-gs/regatta/internal/ports"
 	"github.com/regatta-gs/regatta/internal/rules"
 	"github.com/regatta-gs/regatta/internal/settings"
@@ -30,6 +31,7 @@ type environment struct {
 	rules   agonesv1.Rules
 	ranges  ports.Ranges
 	workers int
+	metrics *metrics.Collector
 }
 
 // preparer readies a new GameServer so that one write creates it with its defaults and ports.
@@ -71,6 +73,10 @@ func run(ctx context.Context, args []string) (err error) {
 		return err
 	}
 
+	var runMetrics app.Runner
+	if env.metrics, runMetrics, err = buildMetrics(env); err != nil {
+		return err
+	}
 	runGameServers, prepare, err := gameServers.build(env)
 	if err != nil {
 		return err
@@ -84,7 +90,7 @@ func run(ctx context.Context, args []string) (err error) {
 		return err
 	}
 	// Caches are filled only on election, so they hold all that the last leader wrote.
-	lead := app.Together(env.RunInformers, runGameServers, runFleets, runNamespaces)
+	lead := app.Together(env.RunInformers, runGameServers, runFleets, runNamespaces, runMetrics)
 	if !*elect {
 		return env.Run(ctx, lead)
 	}

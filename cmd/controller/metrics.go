@@ -1,0 +1,20 @@
+package main
+
+import (
+	"context"
+
+	"github.com/regatta-gs/regatta/internal/app"
+	"github.com/regatta-gs/regatta/internal/metrics"
+)
+
+func buildMetrics(env environment) (*metrics.Collector, app.Runner, error) {
+	config := metrics.Config{PlayerTracking: env.Gates.PlayerTracking, LatencyBuckets: app.LatencyBuckets()}
+	if !env.rules.Autopilot {
+		config.PortRanges = env.ranges
+	}
+	collector, err := metrics.New(config, env.AgonesInformers, env.KubeInformers.Core().V1().Nodes())
+	if err != nil {
+		return nil, nil, err
+	}
+	return collector, func(ctx context.Context) error { return collector.Run(ctx, env.Metrics) }, nil
+}
