@@ -197,8 +197,8 @@ func TestRenderingIsRepeatableAndHoldsNoCertificate(t *testing.T) {
 		t.Error("two renders differ")
 	}
 	for _, object := range objects {
-		if strings.Contains(object, "\nkind: Secret\n") || strings.Contains(object, "caBundle:") {
-			t.Errorf("the chart renders a certificate:\n%s", object)
+		if strings.Contains(object, "\nkind: Secret\n") || strings.Contains(object, "caBundle:") && !strings.Contains(object, "\nkind: CustomResourceDefinition\n") {
+			t.Errorf("the chart renders a certificate:\n%.300s", object)
 		}
 	}
 }

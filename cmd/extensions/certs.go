@@ -23,7 +23,7 @@ func (s *servingCertificates) addFlags(flags *pflag.FlagSet) {
 }
 
 func (s *servingCertificates) build(_ context.Context, process *app.Process) (app.Runner, *tls.Config, error) {
-	s.options.Namespace = process.Namespace
+	s.options.Namespace, s.options.Metrics = process.Namespace, process.Metrics
 	if err := s.options.Validate(); err != nil {
 		return nil, nil, err
 	}

@@ -17,6 +17,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/prometheus/client_golang/prometheus/testutil"
 	"go.uber.org/goleak"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -195,6 +196,9 @@ func TestSomebodyElsesCertificateIsServedAsItIs(t *testing.T) {
 	testcluster.Eventually(t, "their client is trusted", connect(true))
 
 	testcluster.Eventually(t, "a sync succeeds", func() error { return allocator.sync(t.Context()) })
+	if got := testutil.ToFloat64(allocator.expiry); int64(got) != theirs.Leaf.NotAfter.Unix() {
+		t.Errorf("the expiry metric is %v, want %s", got, theirs.Leaf.NotAfter)
+	}
 	if !bytes.Equal(secret(t, namespace, allocatorSecret).Data["tls.crt"], theirs.certPEM) {
 		t.Error("their certificate, which is about to expire, was replaced")
 	}

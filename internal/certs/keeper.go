@@ -11,6 +11,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/prometheus/client_golang/prometheus"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -39,10 +40,20 @@ type keeper struct {
 	// serving is the last usable certificate; a bad update leaves it in place.
 	serving atomic.Pointer[pair]
 	ready   atomic.Bool
+	expiry  *prometheus.GaugeVec
 }
 
 func newKeeper(name string, client kubernetes.Interface, options Options, log *slog.Logger, sync func(context.Context) error) *keeper {
 	k := &keeper{client: client, options: options, log: log, name: name}
+	// A vector has no series until it is set, so nothing reports an expiry of 1970.
+	k.expiry = prometheus.NewGaugeVec(prometheus.GaugeOpts{
+		Name:        "regatta_certificate_expiry_timestamp_seconds",
+		Help:        "When the certificate being served expires, in Unix time.",
+		ConstLabels: prometheus.Labels{"certificate": name},
+	}, nil)
+	if options.Metrics != nil {
+		options.Metrics.MustRegister(k.expiry)
+	}
 	k.loop = worker.New(worker.Config{Name: "certificates", Log: log}, func(ctx context.Context, _ string) error {
 		ctx, cancel := context.WithTimeout(ctx, syncTimeout)
 		defer cancel()
@@ -100,9 +111,14 @@ func (k *keeper) Ready() error {
 func (k *keeper) serve(s slot) error {
 	stored, err := s.pair()
 	if err == nil {
-		k.serving.Store(stored)
+		k.use(stored)
 	}
 	return err
+}
+
+func (k *keeper) use(certificate *pair) {
+	k.expiry.WithLabelValues().Set(float64(certificate.Leaf.NotAfter.Unix()))
+	k.serving.Store(certificate)
 }
 
 func (k *keeper) certificate() (*tls.Certificate, error) {

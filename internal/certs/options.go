@@ -14,6 +14,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/prometheus/client_golang/prometheus"
 	"github.com/spf13/pflag"
 	"k8s.io/apimachinery/pkg/util/validation"
 )
@@ -31,6 +32,8 @@ type Options struct {
 	Lifetime time.Duration
 	// Generate allows the serving certificate to be issued. Peers' always are.
 	Generate bool
+	// Metrics, if not nil, gets the time at which each served certificate expires.
+	Metrics prometheus.Registerer
 
 	WebhookSecret string
 	// Inject names the registrations whose caBundle is ours to set.

@@ -45,7 +45,7 @@ func (p *Peers) sync(ctx context.Context) error {
 	roots := x509.NewCertPool()
 	roots.AppendCertsFromPEM(ca.bundle())
 	p.roots.Store(roots)
-	p.serving.Store(own)
+	p.use(own)
 	p.ready.Store(true)
 	return nil
 }

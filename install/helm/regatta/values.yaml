@@ -32,6 +32,15 @@ regatta:
   allocatorHosts: []
   # Where allocator and extensions replicas forward allocations to one another.
   peerPort: 8444
+  monitoring:
+    dashboard:
+      # Ship the Grafana dashboard as a ConfigMap, for Grafana's sidecar to find by these labels.
+      enabled: false
+      labels: {grafana_dashboard: "1"}
+    alerts:
+      # Ship the alerts as a PrometheusRule, with these labels. Needs the Prometheus operator.
+      enabled: false
+      labels: {}
 
 agones:
   # In the form "PlayerTracking=true&WasmAutoscaler=true".
