@@ -148,7 +148,7 @@ spec:
       dnsPolicy: ClusterFirstWithHostNet
       {{- end }}
       {{- with $values.readiness }}
-      terminationGracePeriodSeconds: {{ mul 3 .periodSeconds .failureThreshold }}
+      terminationGracePeriodSeconds: {{ add (mul 2 .periodSeconds .failureThreshold) (max 9 (mul .periodSeconds .failureThreshold)) }}
       {{- end }}
       affinity:
         {{- if $values.affinity }}
