@@ -23,7 +23,7 @@ func TestImports(t *testing.T) {
 	must(t, err)
 	for _, heavy := range []string{
 		"k8s.io/client-go/kubernetes", "k8s.io/client-go/discovery", "k8s.io/client-go/tools/cache", "k8s.io/client-go/tools/record",
-		"k8s.io/api/apps/", "github.com/prometheus/", "github.com/regatta-gs/regatta/pkg/client",
+		"k8s.io/api/batch/", "github.com/prometheus/", "github.com/regatta-gs/regatta/pkg/client",
 	} {
 		if strings.Contains(string(out), "\n"+heavy) {
 			t.Errorf("the sidecar links %s", heavy)

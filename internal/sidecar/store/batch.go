@@ -54,8 +54,10 @@ func (s *Store) NextBatch(limit int) (Batch, bool) {
 		e.outcome = e.change.Apply(batch.Next)
 	}
 	// Changes that come to nothing get no mark, so the object stays still. The
-	// write is still sent: it proves that Base was current.
-	if !reflect.DeepEqual(batch.Base, batch.Next) {
+	// write is still sent: it proves that Base was current. But an earlier write
+	// on this Base may yet be on its way, and only a new version shuts that out.
+	if s.markedBase == batch.Base || !reflect.DeepEqual(batch.Base, batch.Next) {
+		s.markedBase = batch.Base
 		metav1.SetMetaDataAnnotation(&batch.Next.ObjectMeta, MarkAnnotation, s.session+"."+strconv.FormatUint(batch.lastSeq, 10))
 	}
 	return batch, true

@@ -133,11 +133,14 @@ func TestEveryAcceptedChangeIsStoredExactlyOnce(t *testing.T) {
 			if r.batch.Base.ResourceVersion != before.gs.ResourceVersion {
 				return false
 			}
-			if _, marked := r.batch.Next.Annotations[MarkAnnotation]; !marked || r.batch.Next.Annotations[MarkAnnotation] == before.gs.Annotations[MarkAnnotation] {
-				return true // It changes nothing, so no version is made.
+			if r.batch.Next.Annotations[MarkAnnotation] != before.gs.Annotations[MarkAnnotation] { // Otherwise no version is made.
+				save(r.batch.Next.DeepCopy(), r.through)
 			}
-			save(r.batch.Next.DeepCopy(), r.through)
-			if got, want := tallyOf(latest().gs), replay(tallyOf(before.gs), accepted[max(before.calls, r.through-r.batch.Changes):r.through]); fmt.Sprint(got) != fmt.Sprint(want) {
+			done := max(before.calls, confirmed)
+			if r.through < done && latest() != before {
+				t.Fatalf("a write of the first %d calls landed after %d were done", r.through, done)
+			}
+			if got, want := tallyOf(latest().gs), replay(tallyOf(before.gs), accepted[done:max(done, r.through)]); fmt.Sprint(got) != fmt.Sprint(want) {
 				t.Fatalf("stored %v, want %v", got, want)
 			}
 			return true

@@ -39,6 +39,7 @@ type Store struct {
 	mu           sync.Mutex
 	stored       *agonesv1.GameServer // Replaced, never modified.
 	projected    *agonesv1.GameServer // stored plus pending; modified in place.
+	markedBase   *agonesv1.GameServer // What the latest marked write was built on.
 	pending      []*entry
 	pendingBytes int
 	lastSeq      uint64
@@ -199,7 +200,7 @@ func isState(e *entry) bool {
 
 // publish makes gs the stored copy.
 func (s *Store) publish(gs *agonesv1.GameServer) {
-	s.stored = gs
+	s.stored, s.markedBase = gs, nil
 	close(s.changed)
 	s.changed = make(chan struct{})
 	if len(s.watchers) > 0 {
