@@ -105,7 +105,7 @@ func (c *cluster) start(ctx context.Context) error {
 		return err
 	}
 	chart, err := release.Render(starting,
-		release.Values{ChartDir: c.Chart, GamePorts: c.block.Games(), Allocators: c.Allocators, Set: c.Set}, c.Without, c.block)
+		release.Values{ChartDir: c.Chart, GamePorts: c.block.Games(), Allocators: c.Allocators, Set: c.Set}, c.Without, c.block, c.log)
 	if err != nil {
 		return err
 	}

@@ -90,6 +90,11 @@ func (s *podStatus) markLost() (lost, final bool) {
 			s.over = s.over || !restarts(s.pod.Spec.RestartPolicy, exit.ExitCode)
 		}
 	}
+	for _, spec := range s.pod.Spec.InitContainers {
+		if exit := s.containers[spec.Name].State.Terminated; exit != nil && exit.ExitCode != 0 && !nodeapi.IsSidecar(&spec) {
+			s.over = s.over || s.pod.Spec.RestartPolicy == corev1.RestartPolicyNever
+		}
+	}
 	return lost || s.over, s.over || s.frozen
 }
 

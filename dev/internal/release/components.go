@@ -88,7 +88,7 @@ func (r *Release) Start(ctx context.Context, host Host, info *devdir.Info) error
 		return nil
 	}
 	var err error
-	info.Allocator, err = saveAllocatorTLS(ctx, host, allocatorEnv)
+	info.Allocator, err = r.saveAllocatorTLS(ctx, host, allocatorEnv)
 	return err
 }
 
@@ -188,13 +188,13 @@ func checkReady(ctx context.Context, address string) error {
 }
 
 // saveAllocatorTLS copies to files what the allocator issued for its clients. If it issued nothing, the result is nil.
-func saveAllocatorTLS(ctx context.Context, host Host, env podenv.Env) (*devdir.AllocatorTLS, error) {
+func (r *Release) saveAllocatorTLS(ctx context.Context, host Host, env podenv.Env) (*devdir.AllocatorTLS, error) {
 	if env["DISABLE_TLS"] == "true" || env["GENERATE_TLS"] != "true" {
 		return nil, nil
 	}
 	save := func(namespace, name, key string) (string, error) {
 		path := host.Dir.Path("allocator", key)
-		return path, await(ctx, func() error {
+		return path, r.await(ctx, func() error {
 			secret, err := host.Client.CoreV1().Secrets(namespace).Get(ctx, name, metav1.GetOptions{})
 			if err != nil {
 				return err

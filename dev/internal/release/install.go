@@ -20,6 +20,9 @@ import (
 	"github.com/regatta-gs/regatta/internal/devdir"
 )
 
+// patience is how long a wait may last before the user is told what it is for.
+const patience = 20 * time.Second
+
 // Install stores the chart's objects, and returns once its CRDs are served.
 func (r *Release) Install(ctx context.Context, client kubernetes.Interface, store *apply.Client) error {
 	if err := r.createNamespaces(ctx, client); err != nil {
@@ -44,7 +47,7 @@ func (r *Release) Install(ctx context.Context, client kubernetes.Interface, stor
 	}
 	for _, object := range r.objects {
 		if object.GetKind() == "CustomResourceDefinition" {
-			if err := await(ctx, func() error { return checkCondition(ctx, store, object, "Established") }); err != nil {
+			if err := r.await(ctx, func() error { return checkCondition(ctx, store, object, "Established") }); err != nil {
 				return err
 			}
 		}
@@ -71,7 +74,7 @@ func (r *Release) createNamespaces(ctx context.Context, client kubernetes.Interf
 // awaitRegistrations returns once the API server can call the webhooks and the aggregated API.
 func (r *Release) awaitRegistrations(ctx context.Context, store *apply.Client) error {
 	for _, registration := range r.registrations {
-		if err := await(ctx, func() error { return checkCABundles(ctx, store, registration) }); err != nil {
+		if err := r.await(ctx, func() error { return checkCABundles(ctx, store, registration) }); err != nil {
 			return err
 		}
 		if registration.GetKind() != "APIService" {
@@ -86,7 +89,7 @@ func (r *Release) awaitRegistrations(ctx context.Context, store *apply.Client) e
 		if _, err := resource.Patch(ctx, registration.GetName(), types.MergePatchType, nudge, metav1.PatchOptions{}); err != nil {
 			return err
 		}
-		if err := await(ctx, func() error { return checkCondition(ctx, store, registration, "Available") }); err != nil {
+		if err := r.await(ctx, func() error { return checkCondition(ctx, store, registration, "Available") }); err != nil {
 			return err
 		}
 	}
@@ -123,12 +126,18 @@ func checkCondition(ctx context.Context, store *apply.Client, object *unstructur
 }
 
 // await polls check until it passes. If ctx ends first, the error says what was still wrong.
-func await(ctx context.Context, check func() error) error {
+func (r *Release) await(ctx context.Context, check func() error) error {
 	var last error
+	slow := time.After(patience)
 	err := wait.PollUntilContextCancel(ctx, 50*time.Millisecond, true, func(context.Context) (bool, error) {
 		err := check()
 		if ctx.Err() == nil {
 			last = err
+		}
+		select {
+		case <-slow:
+			r.log.Warn("still waiting", "cause", err)
+		default:
 		}
 		return err == nil, nil
 	})

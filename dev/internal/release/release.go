@@ -3,6 +3,7 @@ package release
 import (
 	"context"
 	"fmt"
+	"log/slog"
 	"slices"
 	"strings"
 
@@ -26,6 +27,7 @@ type Release struct {
 	replicas               []replica
 	// accounts names each component's ServiceAccount.
 	accounts map[string]string
+	log      *slog.Logger
 }
 
 // replica is one process of a Deployment.
@@ -37,12 +39,12 @@ type replica struct {
 }
 
 // Render prepares a release. It needs no cluster, so bad values are refused before anything starts.
-func Render(ctx context.Context, values Values, without []string, block *ports.Block) (*Release, error) {
+func Render(ctx context.Context, values Values, without []string, block *ports.Block, log *slog.Logger) (*Release, error) {
 	objects, err := render(ctx, values)
 	if err != nil {
 		return nil, fmt.Errorf("render the chart: %w", err)
 	}
-	r := &Release{accounts: map[string]string{}}
+	r := &Release{accounts: map[string]string{}, log: log}
 	webhookPort := block.Replica(slices.Index(Components(), devdir.Extensions), 0).Serve
 	for _, object := range objects {
 		switch object.GetKind() {
