@@ -53,7 +53,8 @@ func (v Values) parse() (map[string]any, error) {
 		fmt.Sprintf("agones.controller.replicas=1,agones.extensions.replicas=1,agones.allocator.replicas=%d", v.Allocators),
 		// There is no cloud to detect, and no load balancer to drain.
 		"agones.cloudProduct=generic,agones.ping.install=false",
-		"agones.extensions.readiness.failureThreshold=0,agones.allocator.readiness.failureThreshold=0",
+		"agones.extensions.env[0].name=READINESS_SHUTDOWN_DURATION,agones.extensions.env[0].value=0s",
+		"agones.allocator.env[0].name=READINESS_SHUTDOWN_DURATION,agones.allocator.env[0].value=0s",
 		"regatta.allocatorHosts={127.0.0.1,localhost}",
 	}
 	values := map[string]any{}
