@@ -7,6 +7,16 @@ import (
 	agonesv1 "github.com/regatta-gs/regatta/pkg/apis/agones/v1"
 )
 
+// Annotations that control a request. They are not copied onto the server.
+const (
+	// RequestIDAnnotation makes a request safe to retry: repeats get the same server.
+	RequestIDAnnotation = "regatta.dev/request-id"
+	// WaitAnnotation is how long to wait for a matching server, such as "10s".
+	WaitAnnotation = "regatta.dev/wait"
+	// StrictAnnotation, if "true", passes over servers that cannot take every action in full.
+	StrictAnnotation = "regatta.dev/strict"
+)
+
 // GameServerAllocation asks for a game server. Creating one returns it with the answer in its status.
 //
 // +genclient
@@ -118,7 +128,7 @@ type CounterAction struct {
 	Capacity *int64 `json:"capacity,omitempty"`
 }
 
-// ListAction changes a list: its capacity first, then its values.
+// ListAction changes a list: its capacity first, then deletions, then additions.
 type ListAction struct {
 	// AddValues are appended, skipping those already there.
 	AddValues []string `json:"addValues,omitempty"`
@@ -163,6 +173,32 @@ type GameServerAllocationStatus struct {
 	Counters map[string]agonesv1.CounterStatus `json:"counters,omitempty"`
 	// Lists are the server's lists, after the actions.
 	Lists map[string]agonesv1.ListStatus `json:"lists,omitempty"`
+	// Explanation says why a dry run found no server.
+	Explanation *Explanation `json:"explanation,omitempty"`
+}
+
+// Explanation says why a dry run found no server.
+type Explanation struct {
+	// Servers counts the game servers of the namespace, in any state.
+	Servers int32 `json:"servers"`
+	// Selectors has an entry for each of spec.selectors.
+	Selectors []SelectorExplanation `json:"selectors,omitempty"`
+}
+
+// SelectorExplanation says why one selector matches no server.
+type SelectorExplanation struct {
+	// Filters are applied in this order, each to the servers that the one before left.
+	Filters []FilterCount `json:"filters,omitempty"`
+}
+
+// FilterCount is the effect of one filter.
+type FilterCount struct {
+	// Filter describes, for people, what a server had to meet.
+	Filter string `json:"filter"`
+	// RuledOut counts the servers that did not meet it.
+	RuledOut int32 `json:"ruledOut"`
+	// Remaining counts those that did.
+	Remaining int32 `json:"remaining"`
 }
 
 // GameServerMetadata holds a server's labels and annotations.

@@ -1,0 +1,159 @@
+package engine
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/regatta-gs/regatta/internal/allocation"
+)
+
+// Limits bound what an engine takes on. Past them it refuses at once.
+type Limits struct {
+	// Writers is the most writes in flight.
+	Writers int
+	// Queued and Waiting bound one namespace's requests: those that wait for a
+	// write, and those that wait for a server. All namespaces together get four
+	// times as many, beyond which each keeps a hundredth of its own.
+	Queued, Waiting int
+	// A namespace with more than a quarter of Queued is also refused while its
+	// oldest write has been ready for longer than Backlog. Otherwise a lasting
+	// overload would spend every write on callers that are about to give up.
+	Backlog time.Duration
+}
+
+// DefaultLimits are the limits that the documentation states.
+func DefaultLimits() Limits {
+	return Limits{Writers: 64, Queued: 2000, Waiting: 2000, Backlog: 2 * time.Second}
+}
+
+func exceeds(own, total, limit int) bool {
+	return own >= limit || (total >= 4*limit && own >= limit/100)
+}
+
+// tenant is a namespace that has work in the engine.
+type tenant struct {
+	name     string
+	admitted int
+	// waiters are in order of arrival.
+	waiters []*ticket
+	// ready are the servers with steps to write and no write in flight, oldest first.
+	ready []*slot
+}
+
+type queues struct {
+	tenants map[string]*tenant
+	// turns are the tenants with something ready. Each gets one write in turn.
+	turns                     []*tenant
+	arrivals                  uint64
+	admitted, waiting, flying int
+}
+
+func (q *queues) tenant(name string) *tenant {
+	tn := q.tenants[name]
+	if tn == nil {
+		tn = &tenant{name: name}
+		q.tenants[name] = tn
+	}
+	return tn
+}
+
+func (q *queues) forgetIfIdle(tn *tenant) {
+	if tn.admitted == 0 && len(tn.ready) == 0 {
+		delete(q.tenants, tn.name)
+	}
+}
+
+// admit takes on a ticket. Every admitted ticket reaches finish exactly once.
+func (e *Engine) admit(t *ticket) {
+	tn := e.tenant(t.namespace)
+	queued := tn.admitted - len(tn.waiters)
+	behind := queued > e.limits.Queued/4 && len(tn.ready) > 0 && time.Since(tn.ready[0].readySince) > e.limits.Backlog
+	full := behind || exceeds(queued, e.admitted-e.waiting, e.limits.Queued)
+	tn.admitted++
+	e.admitted++
+	e.arrivals++
+	t.arrival = e.arrivals
+	if t.hasID {
+		e.active[t.id] = t
+	}
+	if full {
+		e.fail(t, allocation.Errorf(allocation.Overloaded, "%d allocations are already queued in namespace %s; retry shortly", queued, t.namespace))
+		return
+	}
+	e.decide(t)
+}
+
+func (e *Engine) fail(t *ticket, err error) {
+	t.err = err
+	e.finish(t)
+}
+
+func (e *Engine) finish(t *ticket) {
+	tn := e.tenants[t.namespace]
+	tn.admitted--
+	e.admitted--
+	e.forgetIfIdle(tn)
+	if t.hasID {
+		delete(e.active, t.id)
+	}
+	close(t.done)
+}
+
+func byArrival(a, b *ticket) int { return cmp.Compare(a.arrival, b.arrival) }
+
+func (e *Engine) startWaiting(t *ticket) {
+	tn := e.tenants[t.namespace]
+	if exceeds(len(tn.waiters), e.waiting, e.limits.Waiting) {
+		e.fail(t, allocation.Errorf(allocation.Overloaded, "%d requests are already waiting for a server in namespace %s; retry shortly", len(tn.waiters), t.namespace))
+		return
+	}
+	// A ticket that lost its server to a conflict gets its old place back.
+	place, _ := slices.BinarySearchFunc(tn.waiters, t, byArrival)
+	tn.waiters = slices.Insert(tn.waiters, place, t)
+	t.waiting = true
+	e.waiting++
+}
+
+func (e *Engine) stopWaiting(t *ticket) {
+	tn := e.tenants[t.namespace]
+	place, _ := slices.BinarySearchFunc(tn.waiters, t, byArrival)
+	tn.waiters = slices.Delete(tn.waiters, place, place+1)
+	t.waiting = false
+	e.waiting--
+}
+
+// schedule asks for a write of s, if it has steps and is not already in line.
+func (e *Engine) schedule(s *slot) {
+	if len(s.steps) == 0 || s.flight != nil || !s.readySince.IsZero() {
+		return
+	}
+	s.readySince = time.Now()
+	tn := e.tenant(s.key.Namespace)
+	if tn.ready = append(tn.ready, s); len(tn.ready) == 1 {
+		e.turns = append(e.turns, tn)
+	}
+	e.work.Signal()
+}
+
+// nextReady returns the next server to write, or nil.
+func (q *queues) nextReady() *slot {
+	if len(q.turns) == 0 {
+		return nil
+	}
+	tn := shift(&q.turns)
+	s := shift(&tn.ready)
+	s.readySince = time.Time{}
+	if len(tn.ready) > 0 {
+		q.turns = append(q.turns, tn)
+	}
+	q.forgetIfIdle(tn)
+	return s
+}
+
+func shift[T any](queue *[]*T) *T {
+	first := (*queue)[0]
+	(*queue)[0] = nil
+	*queue = (*queue)[1:]
+	return first
+}

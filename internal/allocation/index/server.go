@@ -1,0 +1,79 @@
+// Package index chooses a game server for a request, and works out what the
+// request changes on it. It does no I/O and no locking.
+//
+// A choice does not depend on the number of servers. A selector that names a
+// rare label or list value is answered from a lookup of that value. Any other
+// gets a view: its matches, kept in order as servers change.
+//
+// Start with query.go for the rules, and choose.go for how they are looked up.
+package index
+
+import (
+	"maps"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/regatta-gs/regatta/internal/allocation"
+	agonesv1 "github.com/regatta-gs/regatta/pkg/apis/agones/v1"
+	allocationv1 "github.com/regatta-gs/regatta/pkg/apis/allocation/v1"
+)
+
+// Key names a server.
+type Key = types.NamespacedName
+
+// Server is the part of a GameServer that allocation needs. It never changes
+// once shared; a changed copy shares whatever stayed the same.
+type Server struct {
+	Key
+	UID types.UID
+	// Version is the resourceVersion.
+	Version uint64
+	State   agonesv1.GameServerState
+	// Deleted is true once the server has a deletion timestamp.
+	Deleted bool
+	// Terminating is true for a server whose Pod is on its way out.
+	Terminating bool
+
+	Labels map[string]string
+	// Annotations leave out LastAllocated and Records.
+	Annotations   map[string]string
+	LastAllocated string
+	Records       Records
+
+	NodeName  string
+	Address   string
+	Addresses []corev1.NodeAddress
+	Ports     []agonesv1.GameServerStatusPort
+	Counters  map[string]agonesv1.CounterStatus
+	Lists     map[string]agonesv1.ListStatus
+}
+
+// LiveRecords returns the records that have not lapsed with the server's match.
+func (s *Server) LiveRecords() Records {
+	if s.Deleted || (s.State != agonesv1.GameServerStateAllocated && s.State != agonesv1.GameServerStateReserved) {
+		return nil
+	}
+	return s.Records
+}
+
+// Status is the answer to a request that was given s.
+func (s *Server) Status() allocation.Status {
+	annotations := make(map[string]string, len(s.Annotations)+1)
+	maps.Copy(annotations, s.Annotations)
+	if s.LastAllocated != "" {
+		annotations[agonesv1.LastAllocatedAnnotation] = s.LastAllocated
+	}
+	return allocation.Status{
+		State:          allocationv1.GameServerAllocationAllocated,
+		GameServerName: s.Name,
+		Source:         allocation.LocalSource,
+		NodeName:       s.NodeName,
+		Address:        s.Address,
+		Addresses:      s.Addresses,
+		Ports:          s.Ports,
+		Metadata:       &allocationv1.GameServerMetadata{Labels: s.Labels, Annotations: annotations},
+		Counters:       s.Counters,
+		Lists:          s.Lists,
+	}
+}

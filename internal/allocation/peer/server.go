@@ -1,0 +1,83 @@
+package peer
+
+import (
+	"context"
+	"crypto/tls"
+	"encoding/json"
+	"net"
+	"time"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/credentials"
+	"google.golang.org/grpc/keepalive"
+
+	"github.com/regatta-gs/regatta/internal/allocation"
+)
+
+const (
+	serviceName = "regatta.peer.v1.Peer"
+	methodName  = "Allocate"
+	fullMethod  = "/" + serviceName + "/" + methodName
+
+	handshakeTimeout = 5 * time.Second
+	stopTimeout      = 3 * time.Second
+)
+
+// reply carries failures itself, so that a gRPC error always means a broken link.
+type reply struct {
+	Status allocation.Status `json:"status"`
+	Error  *allocation.Error `json:"error,omitempty"`
+}
+
+// jsonCodec lets replicas of neighbouring versions talk, as unknown fields are ignored.
+type jsonCodec struct{}
+
+func (jsonCodec) Name() string                       { return "json" }
+func (jsonCodec) Marshal(v any) ([]byte, error)      { return json.Marshal(v) }
+func (jsonCodec) Unmarshal(data []byte, v any) error { return json.Unmarshal(data, v) }
+
+// Serve answers other replicas until ctx ends. Only serverTLS stands between
+// them and the engine, so it must demand a peer's certificate.
+func (r *Router) Serve(ctx context.Context, listener net.Listener, serverTLS *tls.Config) error {
+	server := grpc.NewServer(
+		grpc.Creds(credentials.NewTLS(serverTLS)),
+		grpc.ForceServerCodec(jsonCodec{}),
+		grpc.ConnectionTimeout(handshakeTimeout),
+		grpc.StaticStreamWindowSize(windowBytes),
+		grpc.StaticConnWindowSize(windowBytes),
+		grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: pingPeriod / 2, PermitWithoutStream: true}),
+		// A follower that vanishes must not leave waiters behind to be given servers.
+		grpc.KeepaliveParams(keepalive.ServerParameters{Time: pingPeriod, Timeout: pingPeriod}),
+	)
+	server.RegisterService(&grpc.ServiceDesc{
+		ServiceName: serviceName,
+		Methods:     []grpc.MethodDesc{{MethodName: methodName, Handler: r.handle}},
+	}, nil)
+
+	failed := make(chan error, 1)
+	go func() { failed <- server.Serve(listener) }()
+	select {
+	case err := <-failed:
+		return err
+	case <-ctx.Done():
+	}
+	defer time.AfterFunc(stopTimeout, server.Stop).Stop()
+	server.GracefulStop()
+	return nil
+}
+
+func (r *Router) handle(_ any, ctx context.Context, decode func(any) error, _ grpc.UnaryServerInterceptor) (any, error) {
+	var request allocation.Request
+	if err := decode(&request); err != nil {
+		return nil, err
+	}
+	term := r.elector.Leader().Term
+	if term == nil {
+		return &reply{Error: &allocation.Error{Cause: allocation.NotLeader, Message: "the replica no longer leads"}}, nil
+	}
+	status, err := r.engine.Allocate(ctx, request, term)
+	if err != nil {
+		return &reply{Error: &allocation.Error{Cause: allocation.CauseOf(err), Message: err.Error()}}, nil
+	}
+	return &reply{Status: status}, nil
+}

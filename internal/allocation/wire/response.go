@@ -1,0 +1,70 @@
+package wire
+
+import (
+	"google.golang.org/protobuf/types/known/wrapperspb"
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/regatta-gs/regatta/internal/allocation"
+	pb "github.com/regatta-gs/regatta/pkg/allocation/allocationpb"
+	agonesv1 "github.com/regatta-gs/regatta/pkg/apis/agones/v1"
+	allocationv1 "github.com/regatta-gs/regatta/pkg/apis/allocation/v1"
+)
+
+// The messages of the two answers that the service gives as errors. Clients match on them.
+const (
+	UnAllocatedMessage = "there is no available GameServer to allocate"
+	ContentionMessage  = "too many concurrent requests have overwhelmed the system"
+)
+
+// FromStatus converts an Allocated answer.
+func FromStatus(in allocation.Status) *pb.AllocationResponse {
+	out := &pb.AllocationResponse{
+		GameServerName: in.GameServerName,
+		Address:        in.Address,
+		NodeName:       in.NodeName,
+		Source:         in.Source,
+		Ports: mapSlice(in.Ports, func(p agonesv1.GameServerStatusPort) *pb.AllocationResponse_GameServerStatusPort {
+			return &pb.AllocationResponse_GameServerStatusPort{Name: p.Name, Port: p.Port}
+		}),
+		Addresses: mapSlice(in.Addresses, func(a corev1.NodeAddress) *pb.AllocationResponse_GameServerStatusAddress {
+			return &pb.AllocationResponse_GameServerStatusAddress{Type: string(a.Type), Address: a.Address}
+		}),
+		Counters: mapValues(in.Counters, func(c agonesv1.CounterStatus) *pb.AllocationResponse_CounterStatus {
+			return &pb.AllocationResponse_CounterStatus{Count: wrapperspb.Int64(c.Count), Capacity: wrapperspb.Int64(c.Capacity)}
+		}),
+		Lists: mapValues(in.Lists, func(l agonesv1.ListStatus) *pb.AllocationResponse_ListStatus {
+			return &pb.AllocationResponse_ListStatus{Values: l.Values, Capacity: wrapperspb.Int64(l.Capacity)}
+		}),
+	}
+	if in.Metadata != nil {
+		out.Metadata = &pb.AllocationResponse_GameServerMetadata{Labels: in.Metadata.Labels, Annotations: in.Metadata.Annotations}
+	}
+	return out
+}
+
+// ToStatus converts a response that names a server.
+func ToStatus(in *pb.AllocationResponse) allocation.Status {
+	out := allocation.Status{
+		State:          allocationv1.GameServerAllocationAllocated,
+		GameServerName: in.GetGameServerName(),
+		Address:        in.GetAddress(),
+		NodeName:       in.GetNodeName(),
+		Source:         in.GetSource(),
+		Ports: mapSlice(in.GetPorts(), func(p *pb.AllocationResponse_GameServerStatusPort) agonesv1.GameServerStatusPort {
+			return agonesv1.GameServerStatusPort{Name: p.GetName(), Port: p.GetPort()}
+		}),
+		Addresses: mapSlice(in.GetAddresses(), func(a *pb.AllocationResponse_GameServerStatusAddress) corev1.NodeAddress {
+			return corev1.NodeAddress{Type: corev1.NodeAddressType(a.GetType()), Address: a.GetAddress()}
+		}),
+		Counters: mapValues(in.GetCounters(), func(c *pb.AllocationResponse_CounterStatus) agonesv1.CounterStatus {
+			return agonesv1.CounterStatus{Count: c.GetCount().GetValue(), Capacity: c.GetCapacity().GetValue()}
+		}),
+		Lists: mapValues(in.GetLists(), func(l *pb.AllocationResponse_ListStatus) agonesv1.ListStatus {
+			return agonesv1.ListStatus{Values: append([]string{}, l.GetValues()...), Capacity: l.GetCapacity().GetValue()}
+		}),
+	}
+	if metadata := in.GetMetadata(); metadata != nil {
+		out.Metadata = &allocationv1.GameServerMetadata{Labels: metadata.GetLabels(), Annotations: metadata.GetAnnotations()}
+	}
+	return out
+}
