@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"errors"
 	"net/http"
 	"time"
 
@@ -20,21 +19,16 @@ const reluctance = 300 * time.Millisecond
 
 type allocationAPI struct {
 	options replica.Options
-	flags   *pflag.FlagSet
 }
 
 func (a *allocationAPI) addFlags(flags *pflag.FlagSet) {
 	a.options.AddFlags(flags)
-	a.options.Reluctance, a.flags = reluctance, flags
+	a.options.Reluctance = reluctance
 }
 
-func (a *allocationAPI) build(ctx context.Context, process *app.Process, mux *http.ServeMux) (app.Runner, error) {
-	lifetime, lifetimeErr := a.flags.GetDuration("certificate-lifetime")
-	release, releaseErr := a.flags.GetString("release-name")
-	if err := errors.Join(lifetimeErr, releaseErr); err != nil {
-		return nil, err
-	}
-	backend, err := replica.New(ctx, process, a.options, certs.Options{Namespace: process.Namespace, Lifetime: lifetime, Release: release})
+// build adds the API to mux. Its runner includes serve, which must end before the engine does.
+func (a *allocationAPI) build(ctx context.Context, process *app.Process, certificates certs.Options, mux *http.ServeMux, serve app.Runner) (app.Runner, error) {
+	backend, err := replica.New(ctx, process, a.options, certificates)
 	if err != nil {
 		return nil, err
 	}
@@ -46,5 +40,5 @@ func (a *allocationAPI) build(ctx context.Context, process *app.Process, mux *ht
 	mux.Handle("/", proxy.Require(api))
 	process.Health.AddReadinessCheck("allocation", backend.Started)
 	process.Health.AddReadinessCheck("front-proxy", proxy.Ready)
-	return backend.Behind(proxy.Run), nil
+	return app.Together(proxy.Run, backend.Behind(serve)), nil
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/regatta-gs/regatta/internal/admission"
+	"github.com/regatta-gs/regatta/internal/allocation/httpserver"
 	"github.com/regatta-gs/regatta/internal/app"
 	"github.com/regatta-gs/regatta/internal/rules"
 	"github.com/regatta-gs/regatta/internal/settings"
@@ -55,13 +56,15 @@ func run(ctx context.Context, args []string) error {
 	// The allocation API checks the front proxy's certificate; webhook calls carry none.
 	tlsConfig.ClientAuth = tls.RequestClientCert
 	tlsConfig.NextProtos = []string{"h2", "http/1.1"}
-	runAllocation, err := allocation.build(ctx, process, mux)
-	if err != nil {
-		return err
-	}
 	listener, err := process.Listen(ctx, "webhook-port", *port)
 	if err != nil {
 		return err
 	}
-	return process.Run(ctx, process.RunInformers, runCertificates, runAllocation, app.Serve(tls.NewListener(listener, tlsConfig), mux))
+	serve, err := allocation.build(ctx, process, certificates.options, mux, func(ctx context.Context) error {
+		return httpserver.Serve(ctx, listener, tlsConfig, mux, process.Log)
+	})
+	if err != nil {
+		return err
+	}
+	return process.Run(ctx, process.RunInformers, runCertificates, serve)
 }

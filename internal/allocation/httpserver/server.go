@@ -43,7 +43,10 @@ func serve(ctx context.Context, listener net.Listener, config *tls.Config, handl
 		listener = tls.NewListener(listener, config)
 	}
 	server := &http.Server{
-		Handler:        handler,
+		Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			Hold(r.Context())() // A request of any kind restarts its connection's idle time.
+			handler.ServeHTTP(w, r)
+		}),
 		Protocols:      protocols,
 		ConnContext:    withConn,
 		ReadTimeout:    readTimeout,
