@@ -52,7 +52,7 @@ func (p *planner) placeFirst() bool {
 		return wait(obstacle{"NoNodeAddress", "node " + p.node.Name + " has no DNS name or IP address"})
 	}
 	if p.config.Rules.Autopilot && p.gs.Status.NodeName == "" {
-		resolved, err := cloud.ResolvePorts(p.gs.Spec.Ports, p.pod.hostPorts)
+		resolved, err := cloud.ResolvePorts(p.gs.Spec.Ports, p.pod.autopilotPorts)
 		if err != nil {
 			return wait(obstacle{"NoHostPorts", err.Error()})
 		}
@@ -110,7 +110,29 @@ func (p *planner) setAddress(address corev1.NodeAddress) {
 	next.Status.Address = address.Address
 	next.Status.Addresses = p.node.Status.Addresses
 	next.Status.NodeName = p.node.Name
-	next.Status.Ports = statusPorts(next.Spec.Ports)
+	if p.gs.Status.NodeName == "" {
+		next.Status.Ports = statusPorts(recoverHostPorts(next.Spec.Ports, p.pod.ports))
+	}
+}
+
+// recoverHostPorts takes from the Pod the numbers that a spec has lost, as it
+// does when its manifest is applied again.
+func recoverHostPorts(list []agonesv1.GameServerPort, inPod []portMapping) []agonesv1.GameServerPort {
+	list = slices.Clone(list)
+	for i := range list {
+		port := &list[i]
+		if port.HostPort != 0 || port.PortPolicy == agonesv1.None {
+			continue
+		}
+		for _, mapping := range inPod {
+			matches := mapping.container == port.ContainerPort || port.ContainerPort == 0 && mapping.container == mapping.host
+			if matches && !slices.ContainsFunc(list, func(other agonesv1.GameServerPort) bool { return other.HostPort == mapping.host }) {
+				port.HostPort = mapping.host
+				break
+			}
+		}
+	}
+	return list
 }
 
 func (p *planner) addPodIPs() {

@@ -163,6 +163,10 @@ func (c *Controller) serverChanged(before, after *agonesv1.GameServer) {
 		return
 	}
 	c.ports.Observe(after)
+	// A sidecar that stores Ready itself leaves the Event to us, where it is rate-limited.
+	if before != nil && before.Status.State == agonesv1.GameServerStateScheduled && after.Status.State == agonesv1.GameServerStateReady {
+		c.events.Normal(after, string(agonesv1.GameServerStateReady), readyMessage)
+	}
 	c.loop.Add(cache.MetaObjectToName(after))
 }
 

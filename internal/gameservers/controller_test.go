@@ -111,6 +111,31 @@ func TestStaticAndRecoveredPortsCountAsTaken(t *testing.T) {
 	add("heir")
 }
 
+func TestApplyingAManifestAgainLosesNoPort(t *testing.T) {
+	r := newRig(t)
+	r.config.PortRanges = ports.Ranges{"default": {Min: 7000, Max: 7019}}
+	r.start().create(r.server("gs", func(gs *agonesv1.GameServer) {
+		gs.Spec.Ports = append(gs.Spec.Ports, agonesv1.GameServerPort{Name: "voice", PortPolicy: agonesv1.Passthrough})
+		gs.Spec.Template.Spec.NodeName, gs.Spec.Template.Spec.NodeSelector = "", map[string]string{"pool": "none"}
+	}))
+	assigned := r.waitFor("gs", "Starting").Spec.Ports
+	_, err := r.servers.Patch(t.Context(), "gs", types.MergePatchType,
+		[]byte(`{"spec":{"ports":[{"name":"default","containerPort":7654},{"name":"voice","portPolicy":"Passthrough"}]}}`), metav1.PatchOptions{})
+	r.check(err)
+	r.bind("gs")
+	published := r.waitFor("gs", "Scheduled").Status.Ports
+	if diff := cmp.Diff(statusPorts(assigned), published); diff != "" {
+		t.Errorf("ports (-assigned +published):\n%s", diff)
+	}
+
+	r.create(r.server("rest", func(gs *agonesv1.GameServer) { gs.Spec.Ports = slices.Repeat(gs.Spec.Ports, 18) }))
+	for _, port := range r.waitFor("rest", "Scheduled").Status.Ports {
+		if port.Port == published[0].Port || port.Port == published[1].Port {
+			t.Errorf("port %d was handed out again", port.Port)
+		}
+	}
+}
+
 func TestAStuckServerSaysWhy(t *testing.T) {
 	r := newRig(t).start()
 	r.create(r.server("homeless", func(gs *agonesv1.GameServer) {
@@ -120,9 +145,7 @@ func TestAStuckServerSaysWhy(t *testing.T) {
 
 	r.waitForWarning("homeless", "nodes are available")
 	r.waitFor("homeless", "Starting")
-	r.check(r.pods.Bind(t.Context(), &corev1.Binding{
-		ObjectMeta: metav1.ObjectMeta{Name: "homeless"}, Target: corev1.ObjectReference{Name: r.node},
-	}, metav1.CreateOptions{}))
+	r.bind("homeless")
 	if report := r.waitFor("homeless", "Scheduled").Annotations[agonesv1.StuckAnnotation]; report != "" {
 		t.Errorf("a server that was placed still reports %q", report)
 	}
@@ -130,6 +153,29 @@ func TestAStuckServerSaysWhy(t *testing.T) {
 	r.waitFor("imageless", "Scheduled")
 	r.reportGame("imageless", `"state":{"waiting":{"reason":"ErrImagePull","message":"manifest unknown"}}`)
 	r.waitForWarning("imageless", "container game (image game:1) is in ErrImagePull: manifest unknown")
+}
+
+func TestAQuietClusterShowsEveryStepAsAnEvent(t *testing.T) {
+	r := newRig(t).start()
+	r.create(r.server("gs"))
+	r.waitFor("gs", "Scheduled")
+	r.setState("gs", "Ready")
+	r.setState("gs", "Shutdown")
+	testcluster.Eventually(t, "the Events are stored", func() error {
+		list, err := cluster.Kube.CoreV1().Events(r.namespace).List(t.Context(), metav1.ListOptions{FieldSelector: "involvedObject.kind=GameServer"})
+		if err != nil {
+			return err
+		}
+		var reasons []string
+		for _, event := range list.Items {
+			reasons = append(reasons, event.Reason)
+		}
+		slices.Sort(reasons)
+		if got, want := strings.Join(reasons, " "), "Creating PortAllocation Ready Scheduled Shutdown Shutdown"; got != want {
+			return fmt.Errorf("their reasons are %q, want %q", got, want)
+		}
+		return nil
+	})
 }
 
 func TestTheHealthClockStartsWithTheGame(t *testing.T) {

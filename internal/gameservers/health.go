@@ -8,8 +8,11 @@ import (
 	agonesv1 "github.com/regatta-gs/regatta/pkg/apis/agones/v1"
 )
 
-// podIPWait is how long Ready waits for the kubelet to report the Pod's address.
-const podIPWait = 2 * time.Second
+const (
+	// podIPWait is how long Ready waits for the kubelet to report the Pod's address.
+	podIPWait    = 2 * time.Second
+	readyMessage = "The game is ready"
+)
 
 // judgePod ends a server whose Pod or game has ended. It reports whether the plan is complete.
 func (p *planner) judgePod() bool {
@@ -113,6 +116,6 @@ func (p *planner) completeReady() {
 	}
 	if requested && (len(p.pod.ips) > 0 || p.elapsed(p.start(&p.plan.clocks.readyRequested), podIPWait)) {
 		p.become(agonesv1.GameServerStateReady)
-		p.note(string(agonesv1.GameServerStateReady), "The game is ready")
+		p.note(string(agonesv1.GameServerStateReady), readyMessage)
 	}
 }

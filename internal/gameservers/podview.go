@@ -22,6 +22,7 @@ type podView struct {
 	owner types.UID
 	node  string
 	ips   []string
+	ports []portMapping
 	phase corev1.PodPhase
 	game  gameView
 	// gone is true of the last view of a Pod that no longer exists.
@@ -34,8 +35,12 @@ type podView struct {
 	initFailure *exit
 	// obstacle is what keeps the Pod from starting, if anything.
 	obstacle obstacle
-	// hostPorts is Autopilot's answer to the request for host ports.
-	hostPorts string
+	// autopilotPorts is Autopilot's answer to the request for host ports.
+	autopilotPorts string
+}
+
+type portMapping struct {
+	container, host int32
 }
 
 // gameView describes the game's container.
@@ -79,17 +84,24 @@ func viewOf(pod *corev1.Pod) *podView {
 			DeletionTimestamp:          pod.DeletionTimestamp,
 			DeletionGracePeriodSeconds: pod.DeletionGracePeriodSeconds,
 		},
-		node:      pod.Spec.NodeName,
-		phase:     pod.Status.Phase,
-		game:      gameOf(pod),
-		obstacle:  obstacleOf(&pod.Status),
-		hostPorts: pod.Annotations[cloud.HostPortAssignmentAnnotation],
+		node:           pod.Spec.NodeName,
+		phase:          pod.Status.Phase,
+		game:           gameOf(pod),
+		obstacle:       obstacleOf(&pod.Status),
+		autopilotPorts: pod.Annotations[cloud.HostPortAssignmentAnnotation],
 	}
 	if owner := metav1.GetControllerOfNoCopy(pod); owner != nil {
 		view.owner = owner.UID
 	}
 	for _, ip := range pod.Status.PodIPs {
 		view.ips = append(view.ips, ip.IP)
+	}
+	for _, container := range allContainers(&pod.Spec) {
+		for _, port := range container.Ports {
+			if port.HostPort != 0 {
+				view.ports = append(view.ports, portMapping{container: port.ContainerPort, host: port.HostPort})
+			}
+		}
 	}
 
 	if disrupted := condition(&pod.Status, corev1.DisruptionTarget); disrupted.Status == corev1.ConditionTrue {

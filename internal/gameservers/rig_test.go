@@ -268,6 +268,13 @@ func (r *rig) patchPod(name, patch string, subresource ...string) {
 	r.check(err)
 }
 
+func (r *rig) bind(pod string) {
+	r.t.Helper()
+	r.check(r.pods.Bind(r.t.Context(), &corev1.Binding{
+		ObjectMeta: metav1.ObjectMeta{Name: pod}, Target: corev1.ObjectReference{Name: r.node},
+	}, metav1.CreateOptions{}))
+}
+
 // reportGame sets the fields, given as JSON, of the status of the game's container.
 func (r *rig) reportGame(name, fields string) {
 	r.t.Helper()

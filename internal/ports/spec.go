@@ -51,6 +51,14 @@ func hostPorts(gs *agonesv1.GameServer) []int32 {
 			numbers = append(numbers, port.HostPort)
 		}
 	}
+	// Applying a manifest again wipes the numbers from the spec, but not from the Pod.
+	for _, published := range gs.Status.Ports {
+		if !slices.ContainsFunc(gs.Spec.Ports, func(p agonesv1.GameServerPort) bool {
+			return p.PortPolicy == agonesv1.None && p.ContainerPort == published.Port
+		}) {
+			numbers = append(numbers, published.Port)
+		}
+	}
 	pod := &gs.Spec.Template.Spec
 	for _, containers := range [][]corev1.Container{pod.InitContainers, pod.Containers} {
 		for i := range containers {
