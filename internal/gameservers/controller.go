@@ -196,7 +196,7 @@ func (c *Controller) sync(ctx context.Context, key cache.ObjectName) error {
 	gs, err := c.servers.GameServers(key.Namespace).Get(key.Name)
 	if err != nil { // A lister's only error is NotFound.
 		c.memos.forget(key)
-		return nil //nolint:nilerr // See above.
+		return nil
 	}
 	memo := c.memos.get(key, gs.UID)
 	if memo.spent == gs.ResourceVersion {
