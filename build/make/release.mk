@@ -15,3 +15,8 @@ dist: ## Package the chart, install.yaml and programs for DIST_PLATFORMS in dist
 test: test-release
 test-release: gotestsum ## Test the chart's rendering, and packaging
 	cd build/release && $(GO_TEST) ./...
+
+.PHONY: test-dist
+test-dist: build gotestsum ## Test `make dist` and `go install` of the last commit, outside the checkout
+	$(MAKE) dist TRIMPATH=false DIST_PLATFORMS=$$(go env GOOS)/$$(go env GOARCH)
+	$(GO_TEST) -tags dist ./test/dist

@@ -1,0 +1,22 @@
+NODE := build/nodecluster/cluster.sh
+ATTACHED_TEST := env REGATTA_TEST_ATTACH=1 $(GO_TEST) -tags node -parallel 4
+
+.PHONY: e2e-node e2e-cluster node-up node-install node-down
+e2e-node: build gotestsum ## As root: run test/e2e and the Helm tests on a real kubelet
+	trap '$(NODE) down' EXIT; \
+	$(MAKE) node-up; \
+	$(NODE) run env REGATTA_TEST_DISPOSABLE=1 $(ATTACHED_TEST) ./test/e2e/helm; \
+	$(MAKE) node-install; \
+	$(NODE) run $(ATTACHED_TEST) ./test/e2e
+e2e-cluster: build gotestsum ## Run test/e2e on the cluster in KUBECONFIG, installed with test/e2e/values.yaml
+	$(ATTACHED_TEST) ./test/e2e
+
+node-up: images ## As root: start a cluster with a real kubelet and the images loaded
+	go mod download
+	$(NODE) tools
+	$(NODE) up
+	$(NODE) load dist/images/*.tar
+node-install: ## Install the chart on that cluster
+	$(NODE) run helm upgrade --install regatta install/helm/regatta -n agones-system --create-namespace --wait -f test/e2e/values.yaml
+node-down: ## Stop that cluster
+	$(NODE) down
