@@ -65,8 +65,8 @@ func (l *Link) commit(ctx context.Context) {
 			if _, readErr := l.refresh(ctx); readErr != nil {
 				err = readErr
 			}
-		case apierrors.IsInvalid(err) || apierrors.IsBadRequest(err) || apierrors.IsRequestEntityTooLargeError(err):
-			limit, err = l.isolate(ctx, batch, err)
+		case isRefusal(err):
+			limit, err = l.isolate(ctx, batch)
 		}
 		if err != nil && !errors.Is(err, errNoGameServer) {
 			l.Store.Away()
@@ -112,14 +112,30 @@ func (l *Link) catchUp(ctx context.Context, batch store.Batch, conflicts int) er
 // isolate deals with a patch that the API server refuses outright, say under a
 // cluster's own admission policy. It halves the batch until the change at fault
 // is alone, and drops that, so that it blocks no other. It returns the size of the next batch.
-func (l *Link) isolate(ctx context.Context, batch store.Batch, refusal error) (int, error) {
-	// A patch can also fail to apply because the object has moved on.
-	if _, err := l.refresh(ctx); err != nil || l.Store.Stored() != batch.Base {
-		return batch.Changes, err
+func (l *Link) isolate(ctx context.Context, batch store.Batch) (int, error) {
+	// The changes are at fault only if a patch without them passes. Otherwise the
+	// object has moved on, or we lack a right that somebody may yet grant.
+	empty, err := diff(batch.Base, batch.Base)
+	if err == nil {
+		_, err = l.client.patch(ctx, empty)
 	}
-	if batch.Changes > 1 {
+	switch {
+	case apierrors.IsConflict(err):
+		return batch.Changes, l.catchUp(ctx, batch, 1)
+	case err != nil:
+		return batch.Changes, err
+	case batch.Changes > 1:
 		return batch.Changes / 2, nil
+	}
+	// The refusal may date from before such a grant, so it has to be repeated to count.
+	refusal := l.send(ctx, batch)
+	if !isRefusal(refusal) {
+		return math.MaxInt, refusal
 	}
 	l.Store.Reject(batch, refusal)
 	return math.MaxInt, nil
+}
+
+func isRefusal(err error) bool {
+	return apierrors.IsInvalid(err) || apierrors.IsBadRequest(err) || apierrors.IsForbidden(err) || apierrors.IsRequestEntityTooLargeError(err)
 }
