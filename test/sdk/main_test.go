@@ -36,7 +36,7 @@ var (
 func TestMain(m *testing.M) {
 	os.Exit(testcluster.Main(m, &cluster, testcluster.Options{
 		Without:   []string{testcluster.Allocator},
-		Set:       []string{"agones.featureGates=PlayerTracking=true", "agones.registerApiService=false"},
+		Set:       []string{"agones.featureGates=PlayerTracking=true"},
 		Intercept: intercept,
 	}))
 }
