@@ -99,7 +99,10 @@ kubectl's other connection flags, such as --as and --token, work too.`,
 		flag.Hidden = !slices.Contains([]string{"kubeconfig", "context", "namespace"}, flag.Name)
 	})
 	flags.VarP(&s.format, "output", "o", "print data for a program instead of text")
-	root.AddCommand(s.allocateCommand())
+	complete(root, "output", oneOf(string(term.JSON), string(term.YAML)))
+	complete(root, "namespace", s.completeWith(namespaceNames, ""))
+	complete(root, "context", s.completeContext)
+	root.AddCommand(s.statusCommand(), s.allocateCommand(), s.rolloutCommand(), s.explainCommand(), s.doctorCommand(), s.validateCommand())
 	return root
 }
 

@@ -1,0 +1,39 @@
+package cli
+
+import (
+	"context"
+
+	"github.com/spf13/cobra"
+
+	"github.com/regatta-gs/regatta/internal/cli/doctor"
+)
+
+func (s *session) doctorCommand() *cobra.Command {
+	var release string
+	command := &cobra.Command{
+		Use:   "doctor",
+		Short: "Check the installation",
+		Long: `Check the CRDs, webhooks, allocation API, certificates, rights, leaders and versions.
+The webhooks and the allocation API are tried with dry runs in the namespace of -n, so nothing changes.
+Exits 1 if a check fails; a warning does not count.`,
+		Args:              cobra.NoArgs,
+		ValidArgsFunction: cobra.NoFileCompletions,
+	}
+	command.Flags().StringVar(&release, "release-namespace", "", "`namespace` that Regatta is installed in; by default it is looked up")
+	complete(command, "release-namespace", s.completeWith(namespaceNames, ""))
+	command.RunE = s.run(func(ctx context.Context, _ []string) error {
+		client, err := s.connect()
+		if err != nil {
+			return err
+		}
+		checks, err := doctor.Examine(ctx, client, release)
+		if err != nil {
+			return err
+		}
+		if s.print(checks, func() { checks.Print(s.out) }); checks.Count(doctor.Fail) > 0 {
+			return errReported
+		}
+		return nil
+	})
+	return command
+}

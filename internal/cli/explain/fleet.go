@@ -1,0 +1,172 @@
+package explain
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/regatta-gs/regatta/internal/cli/cluster"
+	"github.com/regatta-gs/regatta/internal/cli/status"
+	agonesv1 "github.com/regatta-gs/regatta/pkg/apis/agones/v1"
+	autoscalingv1 "github.com/regatta-gs/regatta/pkg/apis/autoscaling/v1"
+)
+
+const (
+	// recentFailures is how far back a Fleet's replaced servers count.
+	recentFailures = 5 * time.Minute
+	// podsExamined bounds the Pods that are read. The other servers are judged by their annotations.
+	podsExamined = 50
+	pageSize     = 500
+)
+
+// Fleet explains a Fleet: what holds up its servers, what ended the last ones, and what limits its size.
+func Fleet(ctx context.Context, client *cluster.Client, namespace, name string) (Report, error) {
+	var report Report
+	fleet, err := client.Agones.AgonesV1().Fleets(namespace).Get(ctx, name, metav1.GetOptions{})
+	if err != nil {
+		return report, err
+	}
+	autoscalers, err := client.Agones.AutoscalingV1().FleetAutoscalers(namespace).List(ctx, metav1.ListOptions{})
+	if report.missed("autoscalers", err) {
+		autoscalers = &autoscalingv1.FleetAutoscalerList{}
+	}
+	summary := status.Summarize(fleet, autoscalers.Items)
+	report.examineServers(ctx, client, fleet)
+	report.examineEvents(ctx, client, fleet)
+	report.examineStatus(summary)
+
+	exhausted := summary.Ready == 0 && summary.Desired > 0
+	report.OK = summary.Rollout.State == status.Complete && !exhausted && !summary.Autoscaler.AtMaximum() && !summary.Autoscaler.Failing()
+	report.Summary = fmt.Sprintf("Fleet %s/%s wants %d: %d Ready, %d Allocated, %d Reserved, %d starting. Rollout: %s.",
+		namespace, name, summary.Desired, summary.Ready, summary.Allocated, summary.Reserved, summary.Starting, summary.Rollout.State)
+	if len(report.Findings) == 0 {
+		report.Summary += " Nothing is known to be wrong."
+	}
+	return report, nil
+}
+
+func (r *Report) examineServers(ctx context.Context, client *cluster.Client, fleet *agonesv1.Fleet) {
+	options := metav1.ListOptions{
+		LabelSelector: agonesv1.FleetNameLabel + "=" + fleet.Name,
+		FieldSelector: "status.state!=Ready,status.state!=Allocated,status.state!=Reserved",
+	}
+	servers, err := listServers(ctx, client, fleet.Namespace, options)
+	if apierrors.IsBadRequest(err) { // An installation may turn selectable fields off.
+		options.FieldSelector = ""
+		servers, err = listServers(ctx, client, fleet.Namespace, options)
+	}
+	if servers = slices.DeleteFunc(servers, isServing); r.missed("servers", err) || len(servers) == 0 {
+		return
+	}
+	slices.SortStableFunc(servers, func(a, b *agonesv1.GameServer) int { return a.CreationTimestamp.Compare(b.CreationTimestamp.Time) })
+
+	var oldest []string
+	for _, gs := range servers[:min(len(servers), podsExamined)] {
+		oldest = append(oldest, gs.Name)
+	}
+	podOf := map[string]*corev1.Pod{}
+	pods, err := client.Kube.CoreV1().Pods(fleet.Namespace).List(ctx, metav1.ListOptions{
+		LabelSelector: agonesv1.GameServerPodLabel + " in (" + strings.Join(oldest, ",") + ")",
+	})
+	if !r.missed("Pods", err) {
+		for i := range pods.Items {
+			podOf[pods.Items[i].Name] = &pods.Items[i]
+		}
+	}
+	now := time.Now()
+	for _, gs := range servers {
+		if finding, found := diagnose(gs, podOf[gs.Name], now); found {
+			finding.Servers = []string{gs.Name}
+			r.add(finding)
+		}
+	}
+}
+
+// listServers reads in pages, and drops the Pod templates, which are most of each server.
+func listServers(ctx context.Context, client *cluster.Client, namespace string, options metav1.ListOptions) ([]*agonesv1.GameServer, error) {
+	var servers []*agonesv1.GameServer
+	for options.Limit = pageSize; ; {
+		page, err := client.Agones.AgonesV1().GameServers(namespace).List(ctx, options)
+		if err != nil {
+			return nil, err
+		}
+		for _, gs := range page.Items {
+			gs.Spec.Template, gs.ManagedFields = corev1.PodTemplateSpec{}, nil
+			servers = append(servers, &gs)
+		}
+		if options.Continue = page.Continue; options.Continue == "" {
+			return servers, nil
+		}
+	}
+}
+
+// examineEvents finds the servers that failed and were replaced, in the sets that are still wanted.
+func (r *Report) examineEvents(ctx context.Context, client *cluster.Client, fleet *agonesv1.Fleet) {
+	sets, err := client.Agones.AgonesV1().GameServerSets(fleet.Namespace).List(ctx, metav1.ListOptions{LabelSelector: agonesv1.FleetNameLabel + "=" + fleet.Name})
+	if r.missed("GameServerSets", err) {
+		return
+	}
+	events, err := failureEvents(ctx, client, fleet.Namespace, nil)
+	if r.missed("Events", err) {
+		return
+	}
+	for _, event := range events {
+		i := slices.IndexFunc(sets.Items, func(set agonesv1.GameServerSet) bool {
+			return set.Spec.Replicas > 0 && namedAfter(event.InvolvedObject.Name, set.Name)
+		})
+		if i < 0 || time.Since(lastSeen(&event)) > recentFailures {
+			continue
+		}
+		finding := fromMessage(event.Message, PodLost)
+		if finding.Cause == MissedHealthPings {
+			finding = missedPings(sets.Items[i].Spec.Template.Spec.Health)
+		}
+		finding.Servers = []string{event.InvolvedObject.Name}
+		r.add(finding)
+	}
+}
+
+// namedAfter reports whether a server has a name that a set would generate. An Event keeps no more of it.
+func namedAfter(server, set string) bool {
+	const longestPrefix, suffixLength = 58, 5
+	prefix := set + "-"
+	suffix, found := strings.CutPrefix(server, prefix[:min(len(prefix), longestPrefix)])
+	return found && len(suffix) == suffixLength
+}
+
+func (r *Report) examineStatus(fleet status.Fleet) {
+	switch rollout := fleet.Rollout; rollout.State {
+	case status.Pending:
+		r.add(ControllerBehind.with("the Fleet's status does not describe its latest spec yet"))
+	case status.Stalled:
+		cause, log := status.SplitLog(rollout.Message)
+		otherwise := map[string]Cause{
+			agonesv1.ReasonCreateRefused: Refused, agonesv1.ReasonNeverReady: NeverReady, agonesv1.ReasonCrashLoop: Crash,
+		}[rollout.Reason]
+		finding := fromMessage(cause, otherwise)
+		finding.Log = lastLines(log)
+		// The condition is a summary, and may be vaguer than what the servers have told.
+		if classify(cause, "") != "" || len(r.Findings) == 0 {
+			if finding.Cause == "" {
+				finding = Stuck.with(cause)
+			}
+			r.add(finding)
+		}
+	default:
+	}
+
+	switch autoscaler := fleet.Autoscaler; {
+	case autoscaler.AtMaximum():
+		r.add(AutoscalerAtMaximum.with("FleetAutoscaler " + autoscaler.Name + ": " + autoscaler.Message))
+	case autoscaler.Failing():
+		r.add(AutoscalerFailing.with("FleetAutoscaler " + autoscaler.Name + ": " + autoscaler.Message))
+	case fleet.Ready == 0 && fleet.Allocated+fleet.Reserved >= fleet.Desired:
+		r.add(AllInUse.with(fmt.Sprintf("Fleet %s has %d replicas, and %d servers in matches", fleet.Name, fleet.Desired, fleet.Allocated+fleet.Reserved)))
+	}
+}
