@@ -15,8 +15,8 @@ import (
 const (
 	// addressGrace outlasts a kubelet or cloud controller that briefly drops a node's address.
 	addressGrace = 30 * time.Second
-	// schedulingPatience is how long a Pod may wait for a scheduler that says nothing.
-	schedulingPatience = time.Minute
+	// quickScheduling is how long a standalone server waits for a node before it shows Starting.
+	quickScheduling = 2 * time.Second
 )
 
 // place keeps the server's address true. It reports whether the server has
@@ -39,7 +39,11 @@ func (p *planner) placeFirst() bool {
 		switch {
 		case p.pod.node == "" && p.pod.obstacle.kind != "":
 			return wait(p.pod.obstacle)
-		case !p.elapsed(p.pod.CreationTimestamp.Time, schedulingPatience):
+		case !p.elapsed(p.pod.CreationTimestamp.Time, startPatience):
+			// A set's members come in thousands, and would all pay for a scheduler's backlog.
+			if !inSet(p.gs) && p.elapsed(p.pod.CreationTimestamp.Time, quickScheduling) {
+				p.become(agonesv1.GameServerStateStarting)
+			}
 			return false
 		case p.pod.node == "":
 			return wait(obstacle{"NotScheduled", "no scheduler has placed the Pod"})

@@ -143,7 +143,8 @@ func (c *Controller) save(ctx context.Context, gs, next *agonesv1.GameServer, me
 	if err != nil && !overtaken(err) {
 		return false, fmt.Errorf("update GameServer %s: %w", gs.Name, err)
 	}
-	if err != nil || saved.ResourceVersion != gs.ResourceVersion {
+	// Removing the last finalizer deletes the object, and the reply keeps the old version.
+	if err != nil || saved.ResourceVersion != gs.ResourceVersion || gs.DeletionTimestamp != nil {
 		memo.spent = gs.ResourceVersion
 	}
 	return err == nil, nil
@@ -162,7 +163,7 @@ func patchFor(gs, next *agonesv1.GameServer) ([]byte, error) {
 	before.ResourceVersion = ""
 	// One empty entry stops the API server from tracking field owners, which makes
 	// every later write cheaper. Nobody applies manifests to a set's members.
-	if owner := metav1.GetControllerOfNoCopy(gs); owner != nil && owner.Kind == "GameServerSet" && gs.Status.NodeName == "" {
+	if inSet(gs) && gs.Status.NodeName == "" {
 		after.ManagedFields = []metav1.ManagedFieldsEntry{{}}
 	}
 	from, err := json.Marshal(&before)

@@ -118,7 +118,7 @@ func TestApplyingAManifestAgainLosesNoPort(t *testing.T) {
 		gs.Spec.Ports = append(gs.Spec.Ports, agonesv1.GameServerPort{Name: "voice", PortPolicy: agonesv1.Passthrough})
 		gs.Spec.Template.Spec.NodeName, gs.Spec.Template.Spec.NodeSelector = "", map[string]string{"pool": "none"}
 	}))
-	assigned := r.waitFor("gs", "Starting").Spec.Ports
+	assigned := r.waitForAnnotation("gs", agonesv1.StuckAnnotation).Spec.Ports
 	_, err := r.servers.Patch(t.Context(), "gs", types.MergePatchType,
 		[]byte(`{"spec":{"ports":[{"name":"default","containerPort":7654},{"name":"voice","portPolicy":"Passthrough"}]}}`), metav1.PatchOptions{})
 	r.check(err)

@@ -129,7 +129,12 @@ func TestAPodCacheThatIsBehindEndsNothingAndFreesNothing(t *testing.T) {
 	catchUp := sync.OnceFunc(r.podEvents.Unlock)
 	t.Cleanup(catchUp)
 
-	r.run(r.server("gs"), "Allocated")
+	r.create(r.server("gs"))
+	r.pod("gs")
+	r.reportGame("gs", `"state":{"running":{}}`)
+	r.setState("gs", "RequestReady")
+	r.waitFor("gs", "Ready")
+	r.setState("gs", "Allocated")
 	r.check(r.servers.Delete(t.Context(), "gs", metav1.DeleteOptions{}))
 	r.waitUntilPodTerminates("gs")
 	if r.controller.cachedPod(cache.NewObjectName(r.namespace, "gs")) != nil {

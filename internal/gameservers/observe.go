@@ -14,6 +14,9 @@ import (
 	agonesv1 "github.com/regatta-gs/regatta/pkg/apis/agones/v1"
 )
 
+// uncachedPodPoll paces the reads of a Pod that the cache lacks. If it has lost its label, no event will come.
+const uncachedPodPoll = 10 * time.Second
+
 // memo is what the controller remembers about a server between syncs. It
 // saves requests; losing it costs nothing else.
 type memo struct {
@@ -103,7 +106,7 @@ func (c *Controller) observeLive(ctx context.Context, cached observation) (obser
 	}
 	seen.pod = viewOf(pod)
 	if cached.pod == nil {
-		c.loop.AddAfter(key, cacheLag) // If it has lost its label, no event will come for it.
+		c.loop.AddAfter(key, uncachedPodPoll)
 	}
 	if seen.pod.node == "" {
 		return seen, nil

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/regatta-gs/regatta/internal/ports"
 	agonesv1 "github.com/regatta-gs/regatta/pkg/apis/agones/v1"
@@ -15,8 +16,9 @@ import (
 const (
 	// legacyFinalizerName is what early versions of Agones stored.
 	legacyFinalizerName = "agones.dev"
-	// cacheLag is how long the cache gets to show a Pod that we created, before the API server is asked.
-	cacheLag = 10 * time.Second
+	// cacheLag is how long the cache gets to show a Pod that we created. It lags
+	// most when the API server is overloaded, which asking would make worse.
+	cacheLag = time.Minute
 	// maxReport bounds a cause or a log, as stored in an annotation.
 	maxReport = 2048
 )
@@ -35,7 +37,7 @@ type observation struct {
 
 // clocks hold when each wait began. A restart forgets them, which only makes a wait longer.
 type clocks struct {
-	podCreated, podRefused, readyRequested, addressLost time.Time
+	podCreated, podRefused, gameStarted, readyRequested, addressLost time.Time
 }
 
 type action int
@@ -131,16 +133,16 @@ func (p *planner) serveDevelopment(address string) {
 }
 
 func (p *planner) lackPod() {
-	created := p.clocks.podCreated
+	created, creating := p.clocks.podCreated, p.gs.Status.State == agonesv1.GameServerStateCreating
 	switch {
-	case p.gs.Status.State == agonesv1.GameServerStateCreating && created.IsZero():
+	case creating && created.IsZero():
 		p.plan.action = createPod
 		if !ports.Settled(&p.gs.Spec) {
 			p.plan.action = settlePorts
 		}
 	case p.live:
 		p.fail(agonesv1.GameServerStateUnhealthy, "its Pod no longer exists", "")
-	case created.IsZero() || p.elapsed(created, cacheLag):
+	case !creating || p.elapsed(created, cacheLag):
 		p.plan.action = lookAgain
 	}
 }
@@ -271,6 +273,11 @@ func (p *planner) recheckIn(delay time.Duration) {
 	if p.plan.recheck == 0 || delay < p.plan.recheck {
 		p.plan.recheck = delay
 	}
+}
+
+func inSet(gs *agonesv1.GameServer) bool {
+	owner := metav1.GetControllerOfNoCopy(gs)
+	return owner != nil && owner.Kind == "GameServerSet"
 }
 
 func oneLine(text string) string {

@@ -32,6 +32,7 @@ type change func(*scene)
 func newScene(t *testing.T, state agonesv1.GameServerState) *scene {
 	s := &scene{
 		config: testConfig(),
+		clocks: clocks{gameStarted: time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)},
 		now:    time.Date(2030, 1, 1, 0, 0, 1, 0, time.UTC),
 		gs: fromYAML[agonesv1.GameServer](t, `
 metadata: {name: gs, resourceVersion: "7"}
@@ -200,6 +201,9 @@ func checkPlans(t *testing.T, cases map[string]planCase) {
 
 func TestPlanUpToScheduled(t *testing.T) {
 	const podIP = `{"address":"10.1.0.1","type":"PodIP"}`
+	member := func(s *scene) {
+		s.gs.OwnerReferences = []metav1.OwnerReference{{Kind: "GameServerSet", Controller: new(true)}}
+	}
 	justCreated := func(s *scene) { s.clocks.podCreated = s.now }
 	unschedulable := podCondition(corev1.PodScheduled, corev1.ConditionFalse, "Unschedulable", "0/3 nodes are available:\n3 Insufficient cpu")
 	autopilot := func(answer string) change {
@@ -215,7 +219,9 @@ func TestPlanUpToScheduled(t *testing.T) {
 		"a new Pod may lag in the cache":    {"Creating", []change{noPod, justCreated}, outcome{Recheck: cacheLag}},
 		"but not for ever":                  {"Creating", []change{noPod, justCreated, after(cacheLag)}, outcome{Action: lookAgain}},
 		"a Pod is never made twice":         {"Creating", []change{noPod, justCreated, live}, outcome{State: "Unhealthy", Warning: "its Pod no longer exists"}},
-		"Starting is skipped":               {"Creating", []change{unbound}, outcome{Recheck: 59 * time.Second}},
+		"a member skips Starting":           {"Creating", []change{unbound, member, after(time.Minute)}, outcome{Recheck: 239 * time.Second}},
+		"others do if they are placed soon": {"Creating", []change{unbound}, outcome{Recheck: time.Second}},
+		"and not otherwise":                 {"Creating", []change{unbound, after(time.Second)}, outcome{State: "Starting", Recheck: 298 * time.Second}},
 		"one write places the server": {"Creating", []change{justBound}, outcome{
 			State: "Scheduled", Address: "192.0.2.1", Patch: `"nodeName":"n1","ports":[{"name":"game","port":7001}]`, Recheck: 299 * time.Second,
 		}},
@@ -224,7 +230,7 @@ func TestPlanUpToScheduled(t *testing.T) {
 			State: "Starting", Warning: "Unschedulable: 0/3 nodes are available: 3 Insufficient cpu",
 		}},
 		"and says it once":   {"Starting", []change{unbound, unschedulable, annotated(agonesv1.StuckAnnotation, "Unschedulable: 0/2 nodes")}, outcome{}},
-		"a silent scheduler": {"Creating", []change{unbound, after(time.Minute)}, outcome{State: "Starting", Warning: "NotScheduled: no scheduler has placed the Pod"}},
+		"a silent scheduler": {"Creating", []change{unbound, after(startPatience)}, outcome{State: "Starting", Warning: "NotScheduled: no scheduler has placed the Pod"}},
 		"being placed clears the report": {"Starting", []change{annotated(agonesv1.StuckAnnotation, "Unschedulable: x")}, outcome{
 			State: "Scheduled", Address: "192.0.2.1", Patch: `"regatta.dev/stuck":null`, Recheck: 4 * time.Second,
 		}},
@@ -260,6 +266,7 @@ func TestPlanUpToReady(t *testing.T) {
 	pullFailed := annotated(agonesv1.StuckAnnotation, "ImagePullFailed: earlier")
 	checkPlans(t, map[string]planCase{
 		"a quick game costs no write": {"Scheduled", []change{noStoredPodIP}, outcome{Recheck: 4 * time.Second}},
+		"even if the news is late":    {"Scheduled", []change{noStoredPodIP, after(time.Minute), func(s *scene) { s.clocks = clocks{} }}, outcome{Recheck: 5 * time.Second}},
 		"a slow one starts the health clock": {"Scheduled", []change{noStoredPodIP, after(4 * time.Second)}, outcome{
 			Patch: `"regatta.dev/game-started-at":"2030-01-01T00:00:00Z"`,
 		}},
@@ -336,7 +343,7 @@ func TestPlanForAGameThatEnds(t *testing.T) {
 func TestPlanForAGameThatCanRestart(t *testing.T) {
 	const crash = "container game ended with exit code 1"
 	checkPlans(t, map[string]planCase{
-		"it may before Ready":             {"Scheduled", []change{restartable, exited(1, ""), restarted}, outcome{Recheck: 5 * time.Second}},
+		"it may before Ready":             {"Scheduled", []change{restartable, exited(1, ""), restarted}, outcome{Recheck: 4 * time.Second}},
 		"even after exit 0":               {"Scheduled", []change{restartable, exited(0, "")}, outcome{Recheck: 4 * time.Second}},
 		"unless it will not":              {"Scheduled", []change{func(s *scene) { s.pod.Spec.RestartPolicy = "OnFailure" }, exited(0, "")}, outcome{State: "Shutdown"}},
 		"Ready waits for the new run":     {"RequestReady", []change{restartable, exited(1, ""), waiting("CrashLoopBackOff", ""), live}, outcome{}},

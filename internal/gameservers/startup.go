@@ -14,7 +14,7 @@ import (
 const (
 	// quickStart is how long a running game has to bring its Pod IP along with Ready, which saves a write.
 	quickStart = 5 * time.Second
-	// startPatience is how long a Pod may take to start its game with no reason given.
+	// startPatience is how long a Pod may wait for a node, or for its game to start, with no reason given.
 	startPatience = 5 * time.Minute
 	// refusalPatience is how long a refusal that should pass by itself is retried.
 	refusalPatience = time.Minute
@@ -44,12 +44,14 @@ func (p *planner) watchStart() {
 	if game.startedAt.IsZero() {
 		return
 	}
-	if p.elapsed(game.startedAt, quickStart) {
+	// Counted from when we saw the start: in a surge, the news of Ready is just as late.
+	started := p.start(&p.plan.clocks.gameStarted)
+	if p.elapsed(started, quickStart) {
 		p.addPodIPs()
 	}
 	health := p.gs.Spec.Health
 	if !health.Disabled && p.gs.Annotations[agonesv1.GameStartedAtAnnotation] == "" &&
-		p.elapsed(game.startedAt, time.Duration(health.InitialDelaySeconds)*time.Second) {
+		p.elapsed(started, time.Duration(health.InitialDelaySeconds)*time.Second) {
 		p.annotate(agonesv1.GameStartedAtAnnotation, game.startedAt.UTC().Format(time.RFC3339))
 	}
 }
