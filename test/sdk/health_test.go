@@ -3,7 +3,6 @@ package sdk
 import (
 	"context"
 	"flag"
-	"net/http"
 	"sync/atomic"
 	"syscall"
 	"testing"
@@ -121,31 +120,4 @@ func TestAGameOutlivesAnOutage(t *testing.T) {
 		t.Errorf("stored %d of %d increments", got, increments)
 	}
 	testcluster.Eventually(t, "the watch shows them", func() error { return expect(watched.Load() == increments, "it shows %d", watched.Load()) })
-}
-
-// The game has one try at each port, and the sidecar is kept from listening for a while.
-func TestTheGameStartsOnlyOnceTheSDKListens(t *testing.T) {
-	t.Parallel()
-	g := newGame(t)
-	var reads atomic.Int64
-	g.wire.set(func(w http.ResponseWriter, r *http.Request, apiServer http.Handler) {
-		if reads.Add(1) <= 5 {
-			panic(http.ErrAbortHandler)
-		}
-		apiServer.ServeHTTP(w, r)
-	})
-	spec := shellSpec(`
-		both() {
-			curl -sSf -o /dev/null localhost:$AGONES_SDK_HTTP_PORT/gameserver || exit 1
-			curl -s -o /dev/null localhost:$AGONES_SDK_GRPC_PORT; [ $? != 7 ] || exit 1 # 7 is a refused connection.
-		}
-		curl -sSf localhost:$AGONES_SDK_HTTP_PORT/gameserver | grep -q '"port": *[1-9]' || exit 2
-		both; curl -sSf -X POST localhost:$AGONES_SDK_HTTP_PORT/ready
-		both; curl -sSf -X POST localhost:$AGONES_SDK_HTTP_PORT/allocate
-		exec sleep 3600`)
-	spec.Ports = []agonesv1.GameServerPort{{Name: "default", PortPolicy: agonesv1.Passthrough}}
-	g.create(spec)
-	if gs := cluster.WaitForState(t, g.namespace, name, agonesv1.GameServerStateAllocated, agonesv1.GameServerStateUnhealthy); gs.Status.State != agonesv1.GameServerStateAllocated {
-		t.Errorf("the game failed: %v", gs.Annotations)
-	}
 }

@@ -5,6 +5,7 @@ package sdk
 import (
 	"context"
 	"fmt"
+	"maps"
 	"net/http"
 	"net/http/httptest"
 	"os"
@@ -22,6 +23,7 @@ import (
 
 	"github.com/regatta-gs/regatta/internal/testcluster"
 	agonesv1 "github.com/regatta-gs/regatta/pkg/apis/agones/v1"
+	allocationv1 "github.com/regatta-gs/regatta/pkg/apis/allocation/v1"
 	typed "github.com/regatta-gs/regatta/pkg/client/clientset/versioned/typed/agones/v1"
 	"github.com/regatta-gs/regatta/pkg/sdk"
 )
@@ -29,31 +31,48 @@ import (
 const name = "game"
 
 var (
-	cluster *testcluster.Cluster
-	wires   sync.Map // By namespace.
+	cluster   *testcluster.Cluster
+	games     sync.Map          // By namespace.
+	manifests map[string]string // The file of each GameServer that regatta-dev was started with.
 )
 
 func TestMain(m *testing.M) {
-	os.Exit(testcluster.Main(m, &cluster, testcluster.Options{
+	dir, err := os.MkdirTemp("", "regatta-manifests-")
+	if err == nil {
+		manifests, err = writeManifests(dir)
+	}
+	if err != nil {
+		fmt.Fprintln(os.Stderr, err)
+		os.Exit(1)
+	}
+	code := testcluster.Main(m, &cluster, testcluster.Options{
 		Without:   []string{testcluster.Allocator},
 		Set:       []string{"agones.featureGates=PlayerTracking=true"},
+		Images:    map[string]string{"curlimages/curl": "sh"},
+		Files:     slices.Collect(maps.Values(manifests)),
 		Intercept: intercept,
-	}))
+	})
+	_ = os.RemoveAll(dir)
+	os.Exit(code)
 }
 
 func intercept(apiServer http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		_, rest, _ := strings.Cut(r.URL.Path, "/namespaces/")
 		namespace, _, _ := strings.Cut(rest, "/")
-		if found, ok := wires.Load(namespace); ok && strings.HasPrefix(r.UserAgent(), "sdk-server/") {
-			found.(*wire).serve(w, r, apiServer)
-			return
+		found, ok := games.Load(namespace)
+		switch {
+		case !ok:
+			apiServer.ServeHTTP(w, r)
+		case strings.HasPrefix(r.UserAgent(), "sdk-server/"):
+			found.(*game).wire.serve(w, r, apiServer)
+		default:
+			found.(*game).controlPlane.serve(w, r, apiServer)
 		}
-		apiServer.ServeHTTP(w, r)
 	})
 }
 
-// A fault stands in for the API server on the requests of one sidecar.
+// A fault stands in for the API server on the requests of one wire.
 type fault func(w http.ResponseWriter, r *http.Request, apiServer http.Handler)
 
 func healthy(w http.ResponseWriter, r *http.Request, apiServer http.Handler) {
@@ -69,7 +88,7 @@ func loseReply(r *http.Request, apiServer http.Handler) {
 
 func isWatch(r *http.Request) bool { return r.URL.Query().Has("watch") }
 
-// wire is one sidecar's connection to the API server.
+// wire carries some of a namespace's requests to the API server.
 type wire struct {
 	mu      sync.Mutex
 	fault   fault
@@ -110,12 +129,13 @@ func (w *wire) serve(out http.ResponseWriter, r *http.Request, apiServer http.Ha
 // game is a GameServer whose container does nothing: the test makes its SDK calls.
 type game struct {
 	*sdk.Client
-	t          *testing.T
-	ctx        context.Context
-	namespace  string
-	servers    typed.GameServerInterface
-	wire       *wire
-	grpc, rest string
+	t            *testing.T
+	ctx          context.Context
+	namespace    string
+	servers      typed.GameServerInterface
+	wire         *wire // The sidecar's.
+	controlPlane *wire
+	grpc, rest   string
 }
 
 func shellSpec(script string) agonesv1.GameServerSpec {
@@ -132,10 +152,10 @@ func newGame(t *testing.T) *game {
 	t.Helper()
 	ctx, cancel := context.WithTimeout(t.Context(), 3*testcluster.Timeout)
 	t.Cleanup(cancel)
-	g := &game{t: t, ctx: ctx, namespace: cluster.Namespace(t), wire: &wire{fault: healthy}}
+	g := &game{t: t, ctx: ctx, namespace: cluster.Namespace(t), wire: &wire{fault: healthy}, controlPlane: &wire{fault: healthy}}
 	g.servers = cluster.Agones.AgonesV1().GameServers(g.namespace)
-	wires.Store(g.namespace, g.wire)
-	t.Cleanup(func() { g.wire.set(healthy) })
+	games.Store(g.namespace, g)
+	t.Cleanup(func() { g.wire.set(healthy); g.controlPlane.set(healthy) })
 	return g
 }
 
@@ -210,21 +230,25 @@ func (g *game) settle() *agonesv1.GameServer {
 	return gs
 }
 
-// allocate writes as the allocator does: conditionally, with a new timestamp.
-func (g *game) allocate(actions func(*agonesv1.GameServer)) error {
+// allocate takes the namespace's server, whether Ready or Allocated, once the allocator has seen it so.
+func (g *game) allocate(spec allocationv1.GameServerAllocationSpec) error {
+	spec.Selectors = []allocationv1.GameServerSelector{{}, {GameServerState: new(agonesv1.GameServerStateAllocated)}}
+	return wait.PollUntilContextCancel(g.ctx, 50*time.Millisecond, true, func(ctx context.Context) (bool, error) {
+		reply, err := cluster.Agones.AllocationV1().GameServerAllocations(g.namespace).Create(ctx, &allocationv1.GameServerAllocation{Spec: spec}, metav1.CreateOptions{})
+		return err == nil && reply.Status.State == allocationv1.GameServerAllocationAllocated, err
+	})
+}
+
+func (g *game) edit(change func(*agonesv1.GameServer)) error {
 	return retry.RetryOnConflict(wait.Backoff{Steps: 1000}, func() error {
 		gs, err := g.servers.Get(g.ctx, name, metav1.GetOptions{})
 		if err != nil {
 			return err
 		}
-		gs.Status.State = agonesv1.GameServerStateAllocated
-		gs.Annotations[agonesv1.LastAllocatedAnnotation] = time.Now().UTC().Format(time.RFC3339Nano)
-		actions(gs)
+		change(gs)
 		return only(g.servers.Update(g.ctx, gs, metav1.UpdateOptions{}))
 	})
 }
-
-func noActions(*agonesv1.GameServer) {}
 
 // history starts a watch, and returns a function that yields each stored version in turn.
 func (g *game) history() func() *agonesv1.GameServer {

@@ -14,7 +14,9 @@ import (
 	"time"
 
 	"golang.org/x/sync/errgroup"
+	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/credentials/insecure"
 	"google.golang.org/grpc/status"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -22,6 +24,7 @@ import (
 
 	"github.com/regatta-gs/regatta/internal/testcluster"
 	agonesv1 "github.com/regatta-gs/regatta/pkg/apis/agones/v1"
+	allocationv1 "github.com/regatta-gs/regatta/pkg/apis/allocation/v1"
 	"github.com/regatta-gs/regatta/pkg/sdk/sdkpb"
 )
 
@@ -36,10 +39,12 @@ func TestReadyIsOneWriteAndReadyAgainMovesNothing(t *testing.T) {
 	if !slices.ContainsFunc(ready.Status.Addresses, func(a corev1.NodeAddress) bool { return a.Type == agonesv1.NodePodIP }) {
 		t.Errorf("Ready without a Pod IP: %v", ready.Status.Addresses)
 	}
+	next := g.history()
+	next()
 	g.must(g.Ready(g.ctx))
 	testcluster.Eventually(t, "the second Ready is sent", func() error { return expect(g.wire.writeCount() > 1, "not yet") })
-	if got := g.settle().Generation; got != ready.Generation {
-		t.Errorf("the generation went from %d to %d", ready.Generation, got)
+	if settled, got := g.settle(), next(); got.ResourceVersion != settled.ResourceVersion {
+		t.Errorf("it stored a new version: %s with %v", got.Status.State, got.Annotations)
 	}
 }
 
@@ -81,7 +86,7 @@ func TestAQueuedReadyYieldsToALaterAllocation(t *testing.T) {
 	g.must(g.Ready(g.ctx))
 	g.await(agonesv1.GameServerStateReady)
 	g.wire.set(outage)
-	g.must(g.Ready(g.ctx), g.allocate(noActions))
+	g.must(g.Ready(g.ctx), g.allocate(allocationv1.GameServerAllocationSpec{}))
 	g.wire.set(healthy)
 	if got := g.settle().Status.State; got != agonesv1.GameServerStateAllocated {
 		t.Fatalf("the match became %s", got)
@@ -103,7 +108,7 @@ func TestAReadyWhoseReplyWasLostIsNotRepeatedOverAnAllocation(t *testing.T) {
 	})
 	g.must(g.Ready(g.ctx))
 	g.await(agonesv1.GameServerStateReady)
-	g.must(g.allocate(noActions))
+	g.must(g.allocate(allocationv1.GameServerAllocationSpec{}))
 	g.wire.set(healthy)
 	if got := g.settle().Status.State; got != agonesv1.GameServerStateAllocated {
 		t.Errorf("the match became %s", got)
@@ -209,25 +214,22 @@ func TestUpdateListWorksInAFleetWithNoListCalledPlayers(t *testing.T) {
 
 func TestChangesGetThroughWhileAllocationsWriteTwentyTimesASecond(t *testing.T) {
 	g := start(t, idleSpec())
+	g.must(g.Ready(g.ctx))
+	g.must(g.allocate(allocationv1.GameServerAllocationSpec{}))
+	began := time.Now()
 	var allocations atomic.Int64
 	var done atomic.Bool
 	var allocator errgroup.Group
+	allocator.SetLimit(20)
 	defer allocator.Wait() //nolint:errcheck // For when the test has failed already.
 	defer done.Store(true)
 	allocator.Go(func() error {
 		for tick := time.Tick(time.Second / 20); !done.Load(); <-tick {
-			err := g.allocate(func(gs *agonesv1.GameServer) {
-				rooms, guests := gs.Status.Counters["rooms"], gs.Status.Lists["guests"]
-				rooms.Count++
-				if n := allocations.Load(); n < 500 {
-					guests.Values = append(guests.Values, "allocated-"+strconv.FormatInt(n, 10))
-				}
-				gs.Status.Counters["rooms"], gs.Status.Lists["guests"] = rooms, guests
-			})
-			if err != nil {
-				return err
+			spec := allocationv1.GameServerAllocationSpec{Counters: map[string]allocationv1.CounterAction{"rooms": {Action: new("Increment"), Amount: new(int64(1))}}}
+			if n := allocations.Add(1); n <= 500 {
+				spec.Lists = map[string]allocationv1.ListAction{"guests": {AddValues: []string{"allocated-" + strconv.FormatInt(n, 10)}}}
 			}
-			allocations.Add(1)
+			allocator.Go(func() error { return g.allocate(spec) })
 		}
 		return nil
 	})
@@ -256,7 +258,7 @@ func TestChangesGetThroughWhileAllocationsWriteTwentyTimesASecond(t *testing.T) 
 	if !slices.Equal(fromSDK, kept) || int64(len(guests)-len(kept)) != min(allocations.Load(), 500) {
 		t.Errorf("after %d allocations the list is %v", allocations.Load(), guests)
 	}
-	t.Logf("%d allocations; the sidecar made %d writes", allocations.Load(), g.wire.writeCount())
+	t.Logf("%d allocations in %s; the sidecar made %d requests for its %d writes", allocations.Load(), time.Since(began), g.wire.writeCount(), rounds)
 }
 
 func TestWhatNoLongerFitsIsClampedWithAWarning(t *testing.T) {
@@ -264,7 +266,7 @@ func TestWhatNoLongerFitsIsClampedWithAWarning(t *testing.T) {
 	g := start(t, idleSpec())
 	g.wire.set(outage)
 	g.must(only(g.AddToCounter(g.ctx, "rooms", 3)), only(g.AddListValue(g.ctx, "guests", "ann")))
-	g.must(g.allocate(func(gs *agonesv1.GameServer) {
+	g.must(g.edit(func(gs *agonesv1.GameServer) {
 		gs.Status.Counters["rooms"] = agonesv1.CounterStatus{Count: 3, Capacity: 4}
 		gs.Status.Lists["guests"] = agonesv1.ListStatus{Capacity: 1, Values: []string{"zoe"}}
 	}))
@@ -319,21 +321,23 @@ func TestAReservationEndsEvenIfTheSidecarRestarts(t *testing.T) {
 func TestWatchersThatJoinMidStreamMissNoUpdateBesideOneThatStalls(t *testing.T) {
 	t.Parallel()
 	g := start(t, idleSpec())
-	g.must(g.SetAnnotation(g.ctx, "padding", strings.Repeat("x", 100<<10)))
+	g.must(g.SetAnnotation(g.ctx, "padding", strings.Repeat("x", 16<<10)))
 	g.settle()
-	stalled, err := http.Get("http://" + g.rest + "/watch/gameserver")
+	// A fixed window, which a few updates fill.
+	stalled, err := grpc.NewClient(g.grpc, grpc.WithTransportCredentials(insecure.NewCredentials()), grpc.WithStaticStreamWindowSize(64<<10))
 	g.must(err)
-	defer stalled.Body.Close()
+	defer stalled.Close()
+	g.must(only(sdkpb.NewSDKClient(stalled).WatchGameServer(g.ctx, &sdkpb.Empty{})))
 
-	const updates = 60
+	const updates = 30
 	var watchers errgroup.Group
 	for i := range updates {
-		if i%10 == 0 {
+		if i%6 == 0 {
 			watchers.Go(func() error { return watchCount(g, updates) })
 			dropped, err := http.Get("http://" + g.rest + "/watch/gameserver")
 			g.must(err, only(io.ReadFull(dropped.Body, make([]byte, 1))), dropped.Body.Close())
 		}
-		g.must(g.allocate(func(gs *agonesv1.GameServer) {
+		g.must(g.edit(func(gs *agonesv1.GameServer) {
 			gs.Status.Counters["rooms"] = agonesv1.CounterStatus{Count: int64(i + 1), Capacity: updates}
 		}))
 	}

@@ -147,6 +147,23 @@ func TestStates(t *testing.T) {
 	}
 }
 
+func TestOnlyAShutdownCalledInTimeReplacesUnhealthy(t *testing.T) {
+	for _, tc := range []struct{ atCall, to, want agonesv1.GameServerState }{
+		{"Allocated", "Shutdown", "Shutdown"},
+		{"Unhealthy", "Shutdown", "Unhealthy"},
+		{"Allocated", "Ready", "Unhealthy"},
+	} {
+		gs, c := &agonesv1.GameServer{Status: agonesv1.GameServerStatus{State: tc.atCall}}, &State{To: tc.to}
+		if err := c.Accept(gs); err != nil {
+			t.Fatal(err)
+		}
+		gs.Status.State = "Unhealthy"
+		if c.Apply(gs); gs.Status.State != tc.want {
+			t.Errorf("%s called while %s gave %s, want %s", tc.to, tc.atCall, gs.Status.State, tc.want)
+		}
+	}
+}
+
 func TestDirectReadyAddsTheMissingPodIPsAndEndsAReservation(t *testing.T) {
 	known := corev1.NodeAddress{Type: agonesv1.NodePodIP, Address: "10.0.0.1"}
 	gs := &agonesv1.GameServer{Status: agonesv1.GameServerStatus{State: "Scheduled", Address: "node", Addresses: []corev1.NodeAddress{known}}}

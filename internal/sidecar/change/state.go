@@ -35,10 +35,15 @@ type State struct {
 	For time.Duration
 	// Ending, if set, limits the change to a reservation that lasts until then.
 	Ending *metav1.Time
+
+	allowedAtCall bool
 }
 
 // Accept implements Change.
-func (c *State) Accept(*agonesv1.GameServer) error { return nil }
+func (c *State) Accept(gs *agonesv1.GameServer) error {
+	c.allowedAtCall = gs.CanBecome(c.To, agonesv1.BySDK)
+	return nil
+}
 
 // Size implements Change.
 func (c *State) Size() int { return 0 }
@@ -56,7 +61,9 @@ func (c *State) AllocationStamp() string {
 // Apply implements Change.
 func (c *State) Apply(gs *agonesv1.GameServer) Outcome {
 	from := gs.Status.State
-	if !c.Pod.Local && !gs.CanBecome(c.To, agonesv1.BySDK) {
+	// A game that calls Shutdown and exits may be found dead before its call is stored. The call came first.
+	overtaken := c.allowedAtCall && c.To == agonesv1.GameServerStateShutdown && from == agonesv1.GameServerStateUnhealthy && gs.DeletionTimestamp == nil
+	if !c.Pod.Local && !overtaken && !gs.CanBecome(c.To, agonesv1.BySDK) {
 		return Outcome{}
 	}
 	if c.Ending != nil && (from != agonesv1.GameServerStateReserved || !c.Ending.Equal(gs.Status.ReservedUntil)) {
