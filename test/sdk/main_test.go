@@ -129,7 +129,7 @@ func (w *wire) serve(out http.ResponseWriter, r *http.Request, apiServer http.Ha
 // game is a GameServer whose container does nothing: the test makes its SDK calls.
 type game struct {
 	*sdk.Client
-	t            *testing.T
+	t            testing.TB
 	ctx          context.Context
 	namespace    string
 	servers      typed.GameServerInterface
@@ -148,7 +148,7 @@ func shellSpec(script string) agonesv1.GameServerSpec {
 
 func idleSpec() agonesv1.GameServerSpec { return shellSpec("exec sleep 3600") }
 
-func newGame(t *testing.T) *game {
+func newGame(t testing.TB) *game {
 	t.Helper()
 	ctx, cancel := context.WithTimeout(t.Context(), 3*testcluster.Timeout)
 	t.Cleanup(cancel)
@@ -181,7 +181,7 @@ func (g *game) connect() *game {
 	return g
 }
 
-func start(t *testing.T, spec agonesv1.GameServerSpec) *game {
+func start(t testing.TB, spec agonesv1.GameServerSpec) *game {
 	t.Helper()
 	return newGame(t).create(spec).connect()
 }
