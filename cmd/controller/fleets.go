@@ -60,7 +60,7 @@ func (f *fleetLoops) build(env environment, prepare preparer) (app.Runner, error
 	servers := roster.New(time.Now)
 	setController := gameserversets.New(gameserversets.Config{
 		Client: env.Agones.AgonesV1(), Sets: sets, Fleets: agones.Fleets().Lister(), Nodes: nodes.Lister(), Roster: servers,
-		Preparer: prepare, Gates: env.Gates, Limits: f.limits,
+		Preparer: prepare, Gates: env.Gates, Limits: f.limits, Created: env.metrics.ObserveCreation,
 		Events: env.Events.Recorder("gameserverset-controller"), Loop: env.Worker("gameserversets", env.workers),
 	})
 	fleetController := fleets.New(fleets.Config{

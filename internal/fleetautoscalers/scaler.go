@@ -185,7 +185,7 @@ func (s *scaler) resize(ctx context.Context, d demand, answer decision, by *entr
 		}, metav1.UpdateOptions{})
 		if err == nil && stored.ResourceVersion != fleet.ResourceVersion {
 			s.scaledAt = new(metav1.Now().Rfc3339Copy())
-			s.Events.Normal(s.autoscaler, "AutoScalingFleet", fmt.Sprintf("Scaling Fleet %s from %d to %d", fleet.Name, fleet.Spec.Replicas, answer.replicas))
+			s.Events.Notable(s.autoscaler, "AutoScalingFleet", fmt.Sprintf("Scaling Fleet %s from %d to %d", fleet.Name, fleet.Spec.Replicas, answer.replicas))
 		}
 		return err
 	})

@@ -34,7 +34,7 @@ func (c *Controller) apply(ctx context.Context, o *observation, step rollout.Ste
 			return err // Old sets keep serving until there is a new one.
 		}
 	}
-	errs := []error{c.updateActive(ctx, o, step.Active)}
+	errs := []error{c.updateSet(ctx, o.fleet, o.active.GameServerSet, o.orderedActive(step.Active), "active")}
 	for i, old := range o.old {
 		if step.Old[i].Delete {
 			errs = append(errs, c.deleteSet(ctx, o.fleet, old.GameServerSet))
@@ -114,14 +114,15 @@ func ordered(fleet *agonesv1.Fleet, set *agonesv1.GameServerSet, orders rollout.
 	return &next
 }
 
-func (c *Controller) updateActive(ctx context.Context, o *observation, replicas int) error {
+// orderedActive returns a copy of the active set that follows the Fleet.
+func (o *observation) orderedActive(replicas int) *agonesv1.GameServerSet {
 	set := o.active.GameServerSet
 	next := ordered(o.fleet, set, rollout.Orders{Replicas: replicas})
 	next.Spec.Scheduling, next.Spec.Priorities = o.fleet.Spec.Scheduling, o.fleet.Spec.Priorities
 	if len(o.old) > 0 && byRevision(set, o.old[0].GameServerSet) < 0 {
 		metav1.SetMetaDataAnnotation(&next.ObjectMeta, revisionAnnotation, o.nextRevision())
 	}
-	return c.updateSet(ctx, o.fleet, set, next, "active")
+	return next
 }
 
 func (c *Controller) updateSet(ctx context.Context, fleet *agonesv1.Fleet, set, next *agonesv1.GameServerSet, role string) error {
@@ -141,7 +142,7 @@ func (c *Controller) updateSet(ctx context.Context, fleet *agonesv1.Fleet, set, 
 	}
 	c.Sets.Wrote(stored)
 	if set.Spec.Replicas != next.Spec.Replicas || set.Spec.Scheduling != next.Spec.Scheduling {
-		c.Events.Normal(fleet, "ScalingGameServerSet",
+		c.Events.Notable(fleet, "ScalingGameServerSet",
 			fmt.Sprintf("Scaling %s GameServerSet %s from %d to %d", role, set.Name, set.Spec.Replicas, next.Spec.Replicas))
 	}
 	if !slices.Equal(set.Spec.Priorities, next.Spec.Priorities) {

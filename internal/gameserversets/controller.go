@@ -160,5 +160,10 @@ func (c *Controller) observe(set *agonesv1.GameServerSet, fleet *agonesv1.Fleet)
 	}
 	sets, err := c.Sets.Of(fleet)
 	state.Strategy, state.Rolling = fleet.Spec.Strategy, len(sets) > 1
+	siblings := make([]rollout.Set, len(sets))
+	for i, sibling := range sets {
+		siblings[i] = rollout.Describe(sibling, c.Roster.Tally(sibling.UID))
+	}
+	state.Spare = rollout.Spare(fleet.Spec.Strategy, int(fleet.Spec.Replicas), siblings)
 	return state, err
 }

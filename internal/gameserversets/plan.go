@@ -42,6 +42,8 @@ type State struct {
 	Strategy appsv1.DeploymentStrategy
 	// Rolling is true if the Fleet has other sets. Then the Fleet alone spends maxUnavailable.
 	Rolling bool
+	// Spare is how many Ready servers a Rolling Fleet can lose now.
+	Spare int
 	// Order ranks servers for scale-down.
 	Order scaledown.Order
 	// Node returns nil if there is no such node.
@@ -87,7 +89,7 @@ func Plan(s State) Step {
 	extra := min(len(have.displaced), wantIdle, rollout.Surge(s.Strategy, int(s.Set.Spec.Replicas)))
 	deficit := wantIdle + extra - have.ready - have.pending
 	if len(step.Stop) == 0 && deficit < 0 {
-		step.Stop = s.surplus(have, -deficit)
+		step.Stop, step.Waiting = s.surplus(have, -deficit), true
 	}
 	if len(step.Stop) > 0 {
 		step.Stop = step.Stop[:min(len(step.Stop), s.Limits.StopBatch)]
@@ -148,6 +150,9 @@ func (s State) surplus(have sorting, n int) []*agonesv1.GameServer {
 	if s.Order.SpareReady {
 		// Unanswered creates cannot be stopped yet, and no Ready server goes in their place.
 		n -= have.ready + have.pending - len(have.idle)
+	}
+	if s.Rolling {
+		n = min(n, len(have.idle)-have.ready+s.Spare)
 	}
 	s.Order.Sort(have.idle)
 	return have.idle[:min(max(n, 0), len(have.idle))]

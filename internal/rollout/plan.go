@@ -133,6 +133,20 @@ func (s State) limitSurge(step *Step) {
 	step.Active = grow(s.Active, min(step.Active, max(0, limit-planned)))
 }
 
+// Spare returns how many Ready servers a Fleet with these sets can lose now. A set
+// asks before it stops any, since others may have been lost after it got its orders.
+func Spare(strategy appsv1.DeploymentStrategy, replicas int, sets []Set) int {
+	ready, idle := 0, replicas
+	for _, set := range sets {
+		ready += set.Ready
+		idle -= set.InMatch
+	}
+	if strategy.Type == appsv1.RecreateDeploymentStrategyType || idle <= 0 {
+		return ready
+	}
+	return max(0, ready-max(0, idle-Unavailable(strategy, idle)))
+}
+
 // staying counts the Ready servers that the set's present orders let it keep.
 func (s Set) staying() int {
 	return min(s.Ready, max(0, s.Replicas-s.InMatch))

@@ -32,7 +32,7 @@ func Retiring(set *agonesv1.GameServerSet) bool {
 
 // Proven reports whether a set has ever had a Ready server.
 func Proven(set *agonesv1.GameServerSet, tally roster.Tally) bool {
-	return tally.Successes > 0 || meta.IsStatusConditionTrue(set.Status.Conditions, ConditionProven)
+	return tally.Successes > 0 || tally.Ready+tally.InMatch() > 0 || meta.IsStatusConditionTrue(set.Status.Conditions, ConditionProven)
 }
 
 // Describe returns what Plan needs to know of a set.
