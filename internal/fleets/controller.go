@@ -11,6 +11,8 @@ import (
 	"sync"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/client-go/tools/cache"
 
 	"github.com/regatta-gs/regatta/internal/events"
@@ -101,6 +103,9 @@ func (c *Controller) sync(ctx context.Context, key cache.ObjectName) error {
 	}
 	seen := observe(fleet, sets, c.Roster.Tally, time.Now())
 	err = c.apply(ctx, seen, rollout.Plan(seen.state()))
+	if apierrors.HasStatusCause(err, corev1.NamespaceTerminatingCause) {
+		return nil // The Fleet is about to be deleted too.
+	}
 	return errors.Join(err, c.writeStatus(ctx, seen))
 }
 

@@ -14,6 +14,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	corelisters "k8s.io/client-go/listers/core/v1"
 	"k8s.io/client-go/tools/cache"
 
@@ -119,10 +120,13 @@ func (c *Controller) sync(ctx context.Context, key cache.ObjectName) error {
 		return err
 	}
 	step := Plan(state)
+	err = c.apply(ctx, set, step)
+	if apierrors.HasStatusCause(err, corev1.NamespaceTerminatingCause) {
+		return nil // The set is about to be deleted too.
+	}
 	if step.Waiting {
 		c.loop.AddAfter(key, recheck)
 	}
-	err = c.apply(ctx, set, step)
 	return errors.Join(err, c.writeStatus(ctx, key, fleet))
 }
 

@@ -32,7 +32,7 @@ func TestMain(m *testing.M) {
 	os.Exit(testcluster.Main(m, &cluster, testcluster.Options{
 		SimulatedNodes: 10,
 		Without:        []string{testcluster.Allocator},
-		Set:            []string{"agones.featureGates=PlayerTracking=true", "agones.registerApiService=false"},
+		Set:            []string{"agones.featureGates=PlayerTracking=true"},
 		Intercept:      wire.intercept,
 	}))
 }
