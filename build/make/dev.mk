@@ -12,5 +12,5 @@ build-dev:
 
 .PHONY: dev
 dev: ## Build everything, and run a local cluster with the example Fleet
-	@build/progress.sh $(MAKE) --no-print-directory build
+	@build/progress.sh $(MAKE) --silent --no-print-directory build
 	@exec bin/regatta-dev --dir '$(DEV_DIR)' -f examples/fleet.yaml $(DEV_FLAGS)

@@ -3,6 +3,7 @@ package testcluster
 import (
 	"bytes"
 	"crypto/tls"
+	"errors"
 	"fmt"
 	"os"
 	"os/exec"
@@ -124,7 +125,7 @@ func WaitForExit(t testing.TB, pid int) {
 	t.Helper()
 	Eventually(t, fmt.Sprintf("process %d exits", pid), func() error {
 		if Alive(pid) {
-			return fmt.Errorf("it still runs")
+			return errors.New("it still runs")
 		}
 		return nil
 	})

@@ -1,7 +1,6 @@
 package controlplane
 
 import (
-	"runtime"
 	"strconv"
 
 	"k8s.io/component-base/cli"
@@ -14,10 +13,6 @@ import (
 
 // RunAPIServer is kube-apiserver's main function. It returns the exit code.
 func RunAPIServer(args []string) int {
-	// Start-up makes much garbage beside a small heap. Pages that are never touched cost no
-	// memory, and counting them as heap spares most collections without raising GOGC for a large one.
-	ballast := make([]byte, 128<<20)
-	defer runtime.KeepAlive(ballast)
 	command := app.NewAPIServerCommand()
 	command.SetArgs(args)
 	return cli.Run(command)
