@@ -135,7 +135,8 @@ func without(policy *schema, types ...string) *schema {
 	for _, name := range types {
 		delete(narrowed.Properties, strings.ToLower(name))
 		edit(narrowed, "type", func(kind *schema) {
-			kind.Enum = slices.DeleteFunc(kind.Enum, func(value apiextv1.JSON) bool {
+			// DeepCopy leaves the values shared.
+			kind.Enum = slices.DeleteFunc(slices.Clone(kind.Enum), func(value apiextv1.JSON) bool {
 				return string(value.Raw) == strconv.Quote(name)
 			})
 		})

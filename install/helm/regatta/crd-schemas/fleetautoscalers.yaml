@@ -464,8 +464,7 @@ spec:
                           - Counter
                           - List
                           - Wasm
-                          - null
-                          - null
+                          - Schedule
                           type: string
                         wasm:
                           description: Wasm asks an Extism plug-in for the size.
@@ -898,8 +897,8 @@ spec:
                     - Counter
                     - List
                     - Wasm
-                    - null
-                    - null
+                    - Schedule
+                    - Chain
                     type: string
                   wasm:
                     description: Wasm asks an Extism plug-in for the size.
