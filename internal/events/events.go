@@ -23,45 +23,50 @@ const (
 
 // Sink sends a process' Events to the API server.
 type Sink struct {
-	broadcaster record.EventBroadcaster
-	normal      *rate.Limiter
+	// Each broadcaster sends one Event at a time, so Warnings get a queue of their own.
+	routine, urgent record.EventBroadcaster
+	budget          *rate.Limiter
 }
 
 // NewSink returns a sink that sends until ctx ends.
 func NewSink(ctx context.Context, client typedcorev1.EventsGetter) *Sink {
-	broadcaster := record.NewBroadcaster(record.WithContext(ctx), record.WithCorrelatorOptions(record.CorrelatorOptions{
-		// By default an object's Normal Events would use up the allowance of its Warnings.
-		SpamKeyFunc: func(e *corev1.Event) string { return string(e.InvolvedObject.UID) + e.Source.Component + e.Type },
-	}))
-	broadcaster.StartRecordingToSink(&typedcorev1.EventSinkImpl{Interface: client.Events("")})
-	return &Sink{broadcaster: broadcaster, normal: rate.NewLimiter(normalPerSecond, normalBurst)}
+	start := func() record.EventBroadcaster {
+		broadcaster := record.NewBroadcaster(record.WithContext(ctx), record.WithCorrelatorOptions(record.CorrelatorOptions{
+			// By default an object's Normal Events would use up the allowance of its Warnings.
+			SpamKeyFunc: func(e *corev1.Event) string { return string(e.InvolvedObject.UID) + e.Source.Component + e.Type },
+		}))
+		broadcaster.StartRecordingToSink(&typedcorev1.EventSinkImpl{Interface: client.Events("")})
+		return broadcaster
+	}
+	return &Sink{routine: start(), urgent: start(), budget: rate.NewLimiter(normalPerSecond, normalBurst)}
 }
 
 // Recorder returns a recorder whose Events name component as their source.
 func (s *Sink) Recorder(component string) *Recorder {
-	return &Recorder{normal: s.normal, next: s.broadcaster.NewRecorder(scheme.Scheme, corev1.EventSource{Component: component})}
+	source := corev1.EventSource{Component: component}
+	return &Recorder{budget: s.budget, routine: s.routine.NewRecorder(scheme.Scheme, source), urgent: s.urgent.NewRecorder(scheme.Scheme, source)}
 }
 
 // Recorder records Events on Regatta's objects. Its methods do not block.
 type Recorder struct {
-	next   record.EventRecorder
-	normal *rate.Limiter
+	routine, urgent record.EventRecorder
+	budget          *rate.Limiter
 }
 
 // Normal records routine news, unless the process is over its budget.
 func (r *Recorder) Normal(object runtime.Object, reason, message string) {
-	if r.normal.Allow() {
-		r.next.Event(object, corev1.EventTypeNormal, reason, message)
+	if r.budget.Allow() {
+		r.routine.Event(object, corev1.EventTypeNormal, reason, message)
 	}
 }
 
 // Notable records a Normal Event that is rare and that an operator looks for
 // even in a surge, such as the resizing of a Fleet.
 func (r *Recorder) Notable(object runtime.Object, reason, message string) {
-	r.next.Event(object, corev1.EventTypeNormal, reason, message)
+	r.urgent.Event(object, corev1.EventTypeNormal, reason, message)
 }
 
 // Warning records a fault.
 func (r *Recorder) Warning(object runtime.Object, reason, message string) {
-	r.next.Event(object, corev1.EventTypeWarning, reason, message)
+	r.urgent.Event(object, corev1.EventTypeWarning, reason, message)
 }
