@@ -47,10 +47,10 @@ func TestFleetCrashLoopBacksOffAndSaysWhy(t *testing.T) {
 		t.Errorf("%d servers were made in 45 s, want at most 12", created)
 	}
 
-	if cause := f.WaitForReason(agonesv1.ReasonCrashLoop); !strings.Contains(cause, "code 2") || !strings.Contains(cause, "the log ends: ") {
+	if cause := f.WaitForReason(agonesv1.ReasonCrashLoop); !strings.Contains(cause, "exit code 1") || !strings.Contains(cause, "no-such-flag") {
 		t.Errorf("the condition lacks the exit code or the log: %s", cause)
 	}
-	f.WaitForEvent("Fleet", agonesv1.ReasonCrashLoop, "code 2")
+	f.WaitForEvent("Fleet", agonesv1.ReasonCrashLoop, "exit code 1")
 
 	f.Apply(fleettest.Game(testcluster.GameImage))
 	f.WaitRolledOut()
