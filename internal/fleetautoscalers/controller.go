@@ -18,6 +18,7 @@ import (
 
 	"github.com/regatta-gs/regatta/internal/events"
 	"github.com/regatta-gs/regatta/internal/kube"
+	"github.com/regatta-gs/regatta/internal/lenient"
 	"github.com/regatta-gs/regatta/internal/rollout"
 	"github.com/regatta-gs/regatta/internal/roster"
 	"github.com/regatta-gs/regatta/internal/worker"
@@ -108,7 +109,13 @@ func (c *Controller) sync(ctx context.Context, fleet cache.ObjectName) error {
 	if err != nil {
 		return err
 	}
-	autoscalers = slices.DeleteFunc(autoscalers, func(a *autoscalingv1.FleetAutoscaler) bool { return a.DeletionTimestamp != nil })
+	autoscalers = slices.DeleteFunc(autoscalers, func(a *autoscalingv1.FleetAutoscaler) bool {
+		fault := lenient.Fault(a)
+		if fault != nil {
+			c.Events.Warning(a, lenient.Reason, fault.Error())
+		}
+		return fault != nil || a.DeletionTimestamp != nil
+	})
 	slices.SortFunc(autoscalers, bySeniority)
 
 	previous := slices.Clone(c.scalersOf(fleet))

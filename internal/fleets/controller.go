@@ -18,6 +18,7 @@ import (
 	"github.com/regatta-gs/regatta/internal/events"
 	"github.com/regatta-gs/regatta/internal/features"
 	"github.com/regatta-gs/regatta/internal/kube"
+	"github.com/regatta-gs/regatta/internal/lenient"
 	"github.com/regatta-gs/regatta/internal/pace"
 	"github.com/regatta-gs/regatta/internal/rollout"
 	"github.com/regatta-gs/regatta/internal/roster"
@@ -95,6 +96,10 @@ func (c *Controller) sync(ctx context.Context, key cache.ObjectName) error {
 	fleet, found := c.Fleets.Get(key)
 	if !found || fleet.DeletionTimestamp != nil {
 		c.forget(key)
+		return nil
+	}
+	if fault := lenient.Fault(fleet); fault != nil {
+		c.Events.Warning(fleet, lenient.Reason, fault.Error())
 		return nil
 	}
 	sets, err := c.Sets.Of(fleet)

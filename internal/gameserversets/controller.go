@@ -21,6 +21,7 @@ import (
 	"github.com/regatta-gs/regatta/internal/events"
 	"github.com/regatta-gs/regatta/internal/features"
 	"github.com/regatta-gs/regatta/internal/kube"
+	"github.com/regatta-gs/regatta/internal/lenient"
 	"github.com/regatta-gs/regatta/internal/pace"
 	"github.com/regatta-gs/regatta/internal/rollout"
 	"github.com/regatta-gs/regatta/internal/roster"
@@ -109,6 +110,10 @@ func (c *Controller) sync(ctx context.Context, key cache.ObjectName) error {
 	set, found := c.Sets.Get(key)
 	if !found {
 		c.pace.Forget(key)
+		return nil
+	}
+	if fault := lenient.Fault(set); fault != nil {
+		c.Events.Warning(set, lenient.Reason, fault.Error())
 		return nil
 	}
 	if err := c.settleOverdue(ctx, set); err != nil {
