@@ -44,6 +44,7 @@ func run(ctx context.Context, args []string) error {
 	if err != nil {
 		return err
 	}
+	certificates.Metrics = process.Metrics
 	backend, err := replica.New(ctx, process, replicaOptions, certificates)
 	if err != nil {
 		return err
