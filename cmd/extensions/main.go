@@ -61,7 +61,7 @@ func run(ctx context.Context, args []string) error {
 		return err
 	}
 	serve, err := allocation.build(ctx, process, certificates.options, mux, func(ctx context.Context) error {
-		return httpserver.Serve(ctx, listener, tlsConfig, mux, process.Log)
+		return httpserver.Serve(ctx, listener, tlsConfig, httpserver.Drain(process.Draining(), mux), process.Log)
 	})
 	if err != nil {
 		return err

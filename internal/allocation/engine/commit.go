@@ -24,6 +24,10 @@ func (f *flight) stamped(server *index.Server) bool {
 	return f.to.LastAllocated != f.from.LastAllocated && server.LastAllocated == f.to.LastAllocated
 }
 
+func (f *flight) carriesID() bool {
+	return slices.ContainsFunc(f.steps, func(st step) bool { return st.ticket != nil && st.ticket.hasID })
+}
+
 // Run makes the engine's writes until ctx ends.
 func (e *Engine) Run(ctx context.Context) error {
 	var writers sync.WaitGroup
@@ -55,8 +59,11 @@ func (e *Engine) nextFlight(ctx context.Context) *flight {
 			e.replan(s)
 			e.wakeWaiters()
 		default:
-			e.flying++
-			return s.takeOff()
+			f := s.takeOff()
+			if f.carriesID() {
+				e.recording++
+			}
+			return f
 		}
 	}
 	return nil
@@ -132,7 +139,8 @@ func (e *Engine) settle(f *flight, result outcome) (granted []*ticket) {
 		e.learn(s, result.server)
 	}
 	s.flight = nil
-	if e.flying--; e.flying == 0 {
+	if f.carriesID() {
+		e.recording--
 		e.progress.Broadcast()
 	}
 

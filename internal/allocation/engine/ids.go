@@ -30,6 +30,8 @@ type ids struct {
 	// active are the admitted tickets with an ID.
 	active map[index.ID]*ticket
 	doubts map[index.ID]doubt
+	// recording counts the writes in flight that carry an ID.
+	recording int
 	// term is the last that the engine caught up for; caughtUp closes when that changes.
 	term       Term
 	caughtUp   chan struct{}
@@ -56,8 +58,8 @@ func errIDReused() error {
 }
 
 // Lead serves request IDs for a term, once the watch shows all that earlier
-// leaders stored. It returns when the term is closing and no write is in
-// flight, so that the next leader will find all of this one's.
+// leaders stored. It returns when the term is closing and no ID is being
+// written, so that the next leader will find all of this one's.
 func (e *Engine) Lead(ctx context.Context, term Term) {
 	open, cancel := context.WithCancel(ctx)
 	defer cancel()
@@ -89,7 +91,7 @@ func (e *Engine) Lead(ctx context.Context, term Term) {
 	}
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	e.waitFor(ctx, func() bool { return e.flying == 0 })
+	e.waitFor(ctx, func() bool { return e.recording == 0 })
 }
 
 func (e *Engine) latestVersion(ctx context.Context) (uint64, bool) {

@@ -44,9 +44,9 @@ type tenant struct {
 type queues struct {
 	tenants map[string]*tenant
 	// turns are the tenants with something ready. Each gets one write in turn.
-	turns                     []*tenant
-	arrivals                  uint64
-	admitted, waiting, flying int
+	turns             []*tenant
+	arrivals          uint64
+	admitted, waiting int
 }
 
 func (q *queues) tenant(name string) *tenant {

@@ -39,8 +39,10 @@ func benchmarkSelectors(b *testing.B, run func(b *testing.B, x *Index, s spec, m
 		for _, tc := range cases {
 			b.Run(fmt.Sprintf("%s/servers=%d", tc.name, servers), func(b *testing.B) {
 				s := spec{Required: tc.selector}
-				if found := x.Choose(NewQuery(requestFor(s)), time.Now()) != nil; found != tc.matches {
-					b.Fatalf("found a server: %t", found)
+				for range 2 { // The second use of a selector builds its view.
+					if found := x.Choose(NewQuery(requestFor(s)), time.Now()) != nil; found != tc.matches {
+						b.Fatalf("found a server: %t", found)
+					}
 				}
 				run(b, x, s, tc.matches)
 			})

@@ -2,6 +2,7 @@ package index
 
 import (
 	"fmt"
+	"hash/maphash"
 	"iter"
 	"slices"
 	"time"
@@ -31,7 +32,7 @@ func (x *Index) choose(sp *space, q *Query, s *selector, now time.Time) *entry {
 	v := sp.views[s.key]
 	if v == nil {
 		candidates, size := sp.narrowest(s.terms)
-		if size <= scanLimit {
+		if size <= scanLimit || !sp.sightedBefore(maphash.String(x.seed, s.key)) {
 			return x.scan(candidates, q.order, matches)
 		}
 		v = sp.addView(*s, q.order, candidates)

@@ -164,6 +164,10 @@ func TestViewsAndLookupsStayBounded(t *testing.T) {
 	for i := range int64(3 * maxViews) {
 		selector := allocationv1.GameServerSelector{Counters: map[string]allocationv1.CounterSelector{"rooms": {MinAvailable: i}}}
 		x.Choose(NewQuery(requestFor(spec{Required: selector})), time.Now())
+		if views := len(x.spaces["games"].views); i == 0 && views > 0 {
+			t.Fatal("a selector that was used once has a view")
+		}
+		x.Choose(NewQuery(requestFor(spec{Required: selector})), time.Now())
 		x.Choose(NewQuery(requestFor(spec{Required: labelled(fmt.Sprint("key", i), "v")})), time.Now())
 		if sp, buckets := x.spaces["games"], len(x.nodes["x"].buckets); len(sp.views) > maxViews || len(sp.lookups) > maxLookups || buckets > maxViewsPerServer+1 {
 			t.Fatalf("after %d selectors: %d views, %d with members, and %d lookups", i, len(sp.views), buckets, len(sp.lookups))

@@ -1,6 +1,7 @@
 package index
 
 import (
+	"hash/maphash"
 	"math/rand/v2"
 
 	agonesv1 "github.com/regatta-gs/regatta/pkg/apis/agones/v1"
@@ -46,6 +47,8 @@ type space struct {
 	entries map[string]*entry
 	lookups map[field]*lookup
 	views   map[string]*view
+	// sighted holds the hashes of selectors that were recently answered without a view.
+	sighted map[uint64]bool
 	// clock orders the uses of lookups and views, for eviction.
 	clock uint64
 }
@@ -55,18 +58,19 @@ type Index struct {
 	spaces map[string]*space
 	nodes  map[string]*node
 	random *rand.Rand
+	seed   maphash.Seed
 }
 
 // New returns an empty index that draws from random for Distributed requests.
 func New(random *rand.Rand) *Index {
-	return &Index{spaces: map[string]*space{}, nodes: map[string]*node{}, random: random}
+	return &Index{spaces: map[string]*space{}, nodes: map[string]*node{}, random: random, seed: maphash.MakeSeed()}
 }
 
 // Put adds a server, or replaces the one with its key.
 func (x *Index) Put(s *Server) {
 	sp := x.spaces[s.Namespace]
 	if sp == nil {
-		sp = &space{entries: map[string]*entry{}, lookups: map[field]*lookup{}, views: map[string]*view{}}
+		sp = &space{entries: map[string]*entry{}, lookups: map[field]*lookup{}, views: map[string]*view{}, sighted: map[uint64]bool{}}
 		x.spaces[s.Namespace] = sp
 	}
 	e := sp.entries[s.Name]

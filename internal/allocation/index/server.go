@@ -2,8 +2,8 @@
 // request changes on it. It does no I/O and no locking.
 //
 // A choice does not depend on the number of servers. A selector that names a
-// rare label or list value is answered from a lookup of that value. Any other
-// gets a view: its matches, kept in order as servers change.
+// rare label or list value is answered from a lookup of that value. Any other that
+// recurs gets a view: its matches, kept in order as servers change.
 //
 // Start with query.go for the rules, and choose.go for how they are looked up.
 package index

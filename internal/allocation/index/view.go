@@ -47,6 +47,20 @@ type member struct {
 func (b *bucket) first() *entry { return b.ranking.items[0].entry }
 func (m *member) first() *entry { return m.entry }
 
+// sightedBefore lets only a selector that recurs have a view. One that never
+// does costs less to scan for, and would push useful views out.
+func (sp *space) sightedBefore(selector uint64) bool {
+	if sp.sighted[selector] {
+		delete(sp.sighted, selector)
+		return true
+	}
+	if len(sp.sighted) >= 8*maxViews {
+		clear(sp.sighted)
+	}
+	sp.sighted[selector] = true
+	return false
+}
+
 func (sp *space) addView(s selector, o order, candidates iter.Seq[*entry]) *view {
 	members := 0
 	for _, v := range sp.views {

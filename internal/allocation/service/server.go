@@ -94,7 +94,8 @@ func Listen(ctx context.Context, p *app.Process, options Options, backend Backen
 		if err != nil {
 			return nil, err
 		}
-		runners = append(runners, func(ctx context.Context) error { return httpserver.Serve(ctx, listener, config, port.handler, p.Log) })
+		handler := httpserver.Drain(p.Draining(), port.handler)
+		runners = append(runners, func(ctx context.Context) error { return httpserver.Serve(ctx, listener, config, handler, p.Log) })
 	}
 	return app.Together(runners...), nil
 }
