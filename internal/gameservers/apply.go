@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/tools/cache"
 
+	"github.com/regatta-gs/regatta/internal/lenient"
 	agonesv1 "github.com/regatta-gs/regatta/pkg/apis/agones/v1"
 )
 
@@ -21,6 +22,11 @@ func (c *Controller) apply(ctx context.Context, seen observation, step plan, mem
 	memo.clocks = step.clocks
 	if step.recheck > 0 {
 		c.loop.AddAfter(cache.MetaObjectToName(gs), step.recheck)
+	}
+
+	// A running server can do without the fields that could not be read. A new Pod cannot.
+	if fault := lenient.Fault(gs); fault != nil && (step.action == settlePorts || step.action == createPod) {
+		return c.apply(ctx, seen, decideRefusal(seen, &c.config, fault), memo)
 	}
 
 	var done bool

@@ -9,6 +9,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/tools/cache"
 
@@ -156,6 +157,22 @@ func TestAPodThatLosesItsLabelIsStillFollowed(t *testing.T) {
 	r.reportGame("gs", `"state":{"terminated":{"exitCode":3}}`)
 	if cause := r.waitFor("gs", "Unhealthy").Annotations[agonesv1.FailureAnnotation]; cause != "container game ended with exit code 3" {
 		t.Errorf("the failure is %q", cause)
+	}
+}
+
+func TestAServerThatCannotBeReadWholeGetsNoPod(t *testing.T) {
+	r := newRig(t).start()
+	raw := cluster.Dynamic.Resource(agonesv1.SchemeGroupVersion.WithResource("gameservers")).Namespace(r.namespace)
+	_, err := raw.Create(t.Context(), fromYAML[unstructured.Unstructured](t, `{apiVersion: agones.dev/v1, kind: GameServer, metadata: {name: gs},
+		spec: {template: {spec: {containers: [{name: game, image: "game:1", livenessProbe: {tcpSocket: {port: 99999999999}}}]}}}}`), metav1.CreateOptions{})
+	r.check(err)
+	r.waitForWarning("gs", "cannot read spec.template")
+	stored, err := raw.Get(t.Context(), "gs", metav1.GetOptions{})
+	r.check(err)
+	state, _, _ := unstructured.NestedString(stored.Object, "status", "state")
+	containers, _, _ := unstructured.NestedSlice(stored.Object, "spec", "template", "spec", "containers")
+	if state != "Error" || len(containers) != 1 {
+		t.Errorf("the server is %q, with containers %v", state, containers)
 	}
 }
 

@@ -25,10 +25,10 @@ import (
 
 	"github.com/regatta-gs/regatta/internal/events"
 	"github.com/regatta-gs/regatta/internal/kube"
+	"github.com/regatta-gs/regatta/internal/lenient"
 	"github.com/regatta-gs/regatta/internal/testcluster"
 	"github.com/regatta-gs/regatta/internal/worker"
 	agonesv1 "github.com/regatta-gs/regatta/pkg/apis/agones/v1"
-	"github.com/regatta-gs/regatta/pkg/client/clientset/versioned"
 	agonesclient "github.com/regatta-gs/regatta/pkg/client/clientset/versioned/typed/agones/v1"
 	"github.com/regatta-gs/regatta/pkg/client/informers/externalversions"
 )
@@ -89,7 +89,9 @@ func (r *rig) check(err error) {
 func (r *rig) start() *rig {
 	config := cluster.ConfigOf(r.t, testcluster.Controller)
 	config.Wrap(func(next http.RoundTripper) http.RoundTripper { return tap{r, next} })
-	core, agones := kubernetes.NewForConfigOrDie(config), versioned.NewForConfigOrDie(config)
+	core := kubernetes.NewForConfigOrDie(config)
+	agones, err := lenient.NewForConfig(config)
+	r.check(err)
 	nodes := informers.NewSharedInformerFactoryWithOptions(core, 0, informers.WithTransform(kube.Trim))
 	pods := informers.NewSharedInformerFactoryWithOptions(core, 0, informers.WithNamespace(r.namespace),
 		informers.WithTweakListOptions(func(list *metav1.ListOptions) { list.LabelSelector = "agones.dev/role=gameserver" }))
