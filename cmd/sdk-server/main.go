@@ -12,6 +12,7 @@ import (
 )
 
 func main() {
+	shrinkRuntime()
 	settings.Exit("sdk-server", run())
 }
 

@@ -3,6 +3,7 @@ package e2e
 import (
 	"bytes"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"testing"
 	"time"
@@ -33,7 +34,7 @@ func sdkLogTime(t *testing.T, gs *agonesv1.GameServer, container, text string) t
 				return json.Unmarshal(line, &entry)
 			}
 		}
-		return fmt.Errorf("it has logged %q (%w)", log, err)
+		return errors.Join(fmt.Errorf("it has logged %q", log), err)
 	})
 	return entry.Time
 }
