@@ -81,12 +81,16 @@ func Load(path string, now time.Time) (*agonesv1.GameServer, error) {
 }
 
 func choose(documents []manifest.Document) (manifest.Document, error) {
+	var found []string
+	for _, d := range documents[:min(len(documents), 5)] {
+		found = append(found, d.APIVersion+" "+d.Kind)
+	}
 	documents = slices.DeleteFunc(documents, func(d manifest.Document) bool {
 		return d.APIVersion != agonesv1.SchemeGroupVersion.String() || d.Kind != "GameServer" && d.Kind != "Fleet"
 	})
 	switch len(documents) {
 	case 0:
-		return manifest.Document{}, fmt.Errorf("holds no GameServer or Fleet of %s", agonesv1.SchemeGroupVersion)
+		return manifest.Document{}, fmt.Errorf("holds no GameServer or Fleet of %s; found %q", agonesv1.SchemeGroupVersion, found)
 	case 1:
 		return documents[0], nil
 	}
@@ -123,6 +127,9 @@ func decode(document manifest.Document) (*agonesv1.GameServer, error) {
 	}
 	if document.Kind == "Fleet" {
 		name := cmp.Or(fleet.Metadata.Name, strings.TrimSuffix(fleet.Metadata.GenerateName, "-"))
+		if name == "" {
+			return nil, errors.New("metadata.name is missing")
+		}
 		gs.Name, gs.GenerateName, gs.Namespace = "", name+"-", fleet.Metadata.Namespace
 		metav1.SetMetaDataLabel(&gs.ObjectMeta, agonesv1.FleetNameLabel, name)
 	}

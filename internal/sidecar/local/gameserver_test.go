@@ -98,9 +98,10 @@ func TestAStatusInTheFileWins(t *testing.T) {
 func TestABadManifestGetsItsCause(t *testing.T) {
 	edit := func(old, replacement string) string { return strings.Replace(gameServer(), old, replacement, 1) }
 	for text, want := range map[string]string{
-		gameServer() + "---\n" + fleet(): "holds a GameServer at line 1 and a Fleet at line 20",
-		"apiVersion: v1\nkind: Pod\n":    "holds no GameServer or Fleet",
-		"":                               "holds no GameServer or Fleet",
+		gameServer() + "---\n" + fleet():               "holds a GameServer at line 1 and a Fleet at line 20",
+		"apiVersion: v1\nkind: Pod\n":                  `found ["v1 Pod"]`,
+		strings.Replace(fleet(), "name: arena", "", 1): "metadata.name is missing",
+		"": "holds no GameServer or Fleet",
 		"apiVersion: agones.dev/v1\nkind: Fleet\n":            "spec.template is missing",
 		edit("counters:", "Counters:"):                        `unknown field "spec.Counters"`,
 		edit("closed:", "rooms:"):                             `"rooms"`,
