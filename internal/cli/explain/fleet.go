@@ -13,6 +13,7 @@ import (
 
 	"github.com/regatta-gs/regatta/internal/cli/cluster"
 	"github.com/regatta-gs/regatta/internal/cli/status"
+	"github.com/regatta-gs/regatta/internal/cli/term"
 	agonesv1 "github.com/regatta-gs/regatta/pkg/apis/agones/v1"
 	autoscalingv1 "github.com/regatta-gs/regatta/pkg/apis/autoscaling/v1"
 )
@@ -167,6 +168,6 @@ func (r *Report) examineStatus(fleet status.Fleet) {
 	case autoscaler.Failing():
 		r.add(AutoscalerFailing.with("FleetAutoscaler " + autoscaler.Name + ": " + autoscaler.Message))
 	case fleet.Ready == 0 && fleet.Allocated+fleet.Reserved >= fleet.Desired:
-		r.add(AllInUse.with(fmt.Sprintf("Fleet %s has %d replicas, and %d servers in matches", fleet.Name, fleet.Desired, fleet.Allocated+fleet.Reserved)))
+		r.add(AllInUse.with(fmt.Sprintf("Fleet %s has spec.replicas %d, and %s in a match", fleet.Name, fleet.Desired, term.Count(fleet.Allocated+fleet.Reserved, "server"))))
 	}
 }

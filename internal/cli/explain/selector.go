@@ -49,14 +49,14 @@ func examineSelector(request *allocationv1.GameServerAllocation, selector alloca
 		if state != agonesv1.GameServerStateReady {
 			wanting = nil
 		}
-		return NoMatch.with(fmt.Sprintf("no %s server among the %d with labels %q", state, len(labelled), byLabel)), wanting
+		return NoMatch.with(fmt.Sprintf("the labels match %s, and none is %s", term.Count(len(labelled), "server"), state)), wanting
 	}
 	for _, need := range needsOf(request, selector) {
 		if finding, unmet := need.examine(candidates); unmet {
 			return finding, nil
 		}
 	}
-	return NoMatch.with(fmt.Sprintf("the other filters rule out the %s with labels %q", term.Count(len(candidates), string(state)+" server"), byLabel)), nil
+	return NoMatch.with(fmt.Sprintf("the labels match %s, which the other filters rule out", term.Count(len(candidates), string(state)+" server"))), nil
 }
 
 // labelIndex holds the values of each label in use.

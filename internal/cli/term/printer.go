@@ -157,11 +157,11 @@ func (p *Printer) Data(format Format, value any) {
 	p.write(string(text))
 }
 
-// escapeActing escapes the control characters that JSON allows raw in a string.
+// escapeActing escapes the control characters that JSON allows raw in a string, and the two others that YAML does not.
 func escapeActing(encoded []byte) []byte {
 	var escaped []byte
 	for _, r := range string(encoded) {
-		if r != '\n' && acts(r) {
+		if r != '\n' && acts(r) || r == 0xfffe || r == 0xffff {
 			escaped = fmt.Appendf(escaped, `\u%04x`, r)
 		} else {
 			escaped = utf8.AppendRune(escaped, r)

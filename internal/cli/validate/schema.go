@@ -2,7 +2,10 @@ package validate
 
 import (
 	"cmp"
+	"encoding/json"
+	"errors"
 	"fmt"
+	"strings"
 
 	"k8s.io/apiextensions-apiserver/pkg/apis/apiextensions"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
@@ -74,6 +77,9 @@ func (s *crdSchema) decode(encoded []byte) (object map[string]any, unknown []str
 		return nil, nil, err
 	}
 	meta, _, unknown, err := objectmeta.GetObjectMetaWithOptions(object, objectmeta.ObjectMetaOptions{ReturnUnknownFieldPaths: true})
+	if mismatch, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
+		mismatch.Field = strings.TrimSuffix("metadata."+mismatch.Field, ".")
+	}
 	if err != nil {
 		return nil, nil, fmt.Errorf("metadata: %w", err)
 	}

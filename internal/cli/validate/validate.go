@@ -179,7 +179,7 @@ func (v *Validator) checkResource(kindName string, encoded []byte) (found verdic
 	if crd.statusIsSubresource {
 		delete(object, "status")
 	}
-	found.faults = crd.validate(object)
+	found.faults = withoutEchoes(crd.validate(object))
 	if found.object, err = json.Marshal(object); err != nil {
 		return found, err
 	}
@@ -198,6 +198,14 @@ func (v *Validator) checkResource(kindName string, encoded []byte) (found verdic
 		}
 	}
 	return found, nil
+}
+
+// withoutEchoes drops the faults that defaulting copied from a server's spec to its status.
+func withoutEchoes(faults field.ErrorList) field.ErrorList {
+	return slices.DeleteFunc(slices.Clone(faults), func(echo *field.Error) bool {
+		path, inStatus := strings.CutPrefix(echo.Field, "status.")
+		return inStatus && slices.ContainsFunc(faults, func(fault *field.Error) bool { return fault.Field == "spec."+path })
+	})
 }
 
 func (v *Validator) checkAllocation(encoded []byte) (found verdict, err error) {

@@ -13,6 +13,8 @@ spec:
   endpoints:
     - port: {{ quote .port }}
       path: /metrics
+      {{- /* Else the release's namespace would replace that of each Fleet. */}}
+      honorLabels: true
       interval: {{ $values.interval }}
       relabelings:
         - action: labelmap
