@@ -14,16 +14,16 @@ import (
 
 type schema = apiextensionsv1.JSONSchemaProps
 
-// apiPage prints each shape of object once, and refers to it after that.
+// apiPage prints each shape of object once, at its home, and refers to it elsewhere.
 type apiPage struct {
 	*page
-	kind    string
-	printed map[string]string
+	kind  string
+	homes map[string]string
 }
 
 func writeAPI(p *page) error {
 	p.linef("# API reference\n\nEvery field of every kind, from the CRDs. `kubectl explain` shows the same text.")
-	api := apiPage{page: p, printed: map[string]string{}}
+	api := apiPage{page: p, homes: map[string]string{}}
 	for _, path := range []string{
 		chartDir + "/crd-schemas/gameservers.yaml",
 		chartDir + "/crd-schemas/fleets.yaml",
@@ -47,32 +47,73 @@ func writeAPI(p *page) error {
 		p.table("Field", "Type", "Rules", "Description")
 		for _, name := range []string{"spec", "status"} {
 			if part, found := root.Properties[name]; found {
-				api.field(name, part, slices.Contains(root.Required, name))
+				top := []field{{name, part, slices.Contains(root.Required, name)}}
+				api.chooseHomes(top)
+				api.print(top)
 			}
 		}
 	}
 	return nil
 }
 
-func (p apiPage) field(path string, s schema, required bool) {
-	inner, innerPath := s, path
+// field is one row of a table.
+type field struct {
+	path     string
+	schema   schema
+	required bool
+}
+
+// children returns the fields of an object, or of the items of a list or map, and their common prefix.
+func (f field) children() (prefix string, children []field) {
+	s, prefix := f.schema, f.path
 	if s.Items != nil {
-		inner, innerPath = *s.Items.Schema, path+"[]"
+		s, prefix = *s.Items.Schema, prefix+"[]"
 	} else if s.AdditionalProperties != nil && s.AdditionalProperties.Schema != nil {
-		inner, innerPath = *s.AdditionalProperties.Schema, path+".NAME"
+		s, prefix = *s.AdditionalProperties.Schema, prefix+".NAME"
 	}
-	description, children := prose(s.Description), inner.Properties
-	shape, _ := json.Marshal(children) // A schema that was read from JSON can be written.
-	if _, isPod := children["spec"].Properties["containers"]; isPod || isKubernetesMetadata(children) {
-		children = nil
-	} else if first, seen := p.printed[string(shape)]; seen && len(children) > 0 {
-		description, children = description+" Its fields are those of "+first+".", nil
-	} else {
-		p.printed[string(shape)] = p.kind + " " + code(innerPath)
+	if _, isPod := s.Properties["spec"].Properties["containers"]; isPod || isKubernetesMetadata(s.Properties) {
+		return prefix, nil
 	}
-	p.row(code(path), typeName(s), strings.Join(rulesOf(s, required), "; "), description)
-	for _, name := range slices.Sorted(maps.Keys(children)) {
-		p.field(innerPath+"."+name, children[name], slices.Contains(inner.Required, name))
+	for _, name := range slices.Sorted(maps.Keys(s.Properties)) {
+		children = append(children, field{prefix + "." + name, s.Properties[name], slices.Contains(s.Required, name)})
+	}
+	return prefix, children
+}
+
+// shapeOf is equal for objects with the same fields, wherever they are.
+func shapeOf(prefix string, children []field) string {
+	byName := map[string]schema{}
+	for _, child := range children {
+		byName[strings.TrimPrefix(child.path, prefix)] = child.schema
+	}
+	shape, _ := json.Marshal(byName) // A schema that was read from JSON can be written.
+	return string(shape)
+}
+
+// chooseHomes goes breadth first, so that each shape is printed where it is least deep.
+func (p apiPage) chooseHomes(level []field) {
+	var next []field
+	for _, f := range slices.Backward(level) {
+		prefix, children := f.children()
+		if shape := shapeOf(prefix, children); len(children) > 0 && p.homes[shape] == "" {
+			p.homes[shape] = p.kind + " " + code(prefix)
+			next = append(children, next...)
+		}
+	}
+	if len(next) > 0 {
+		p.chooseHomes(next)
+	}
+}
+
+func (p apiPage) print(fields []field) {
+	for _, f := range fields {
+		prefix, children := f.children()
+		description := prose(f.schema.Description)
+		if home := p.homes[shapeOf(prefix, children)]; len(children) > 0 && home != p.kind+" "+code(prefix) {
+			description, children = description+" Its fields are those of "+home+".", nil
+		}
+		p.row(code(f.path), typeName(f.schema), strings.Join(rulesOf(f.schema, f.required), "; "), description)
+		p.print(children)
 	}
 }
 
