@@ -15,6 +15,7 @@ type flight struct {
 	slot     *slot
 	steps    []step
 	from, to *index.Server
+	left     time.Time
 	// witnessed is set, under the engine's lock, if the write was seen stored.
 	witnessed bool
 }
@@ -51,15 +52,18 @@ func (e *Engine) nextFlight(ctx context.Context) *flight {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	for ctx.Err() == nil {
-		switch s := e.nextReady(); {
-		case s == nil:
+		if len(e.turns) == 0 || !e.window.open() {
 			e.work.Wait()
+			continue
+		}
+		switch s := e.nextReady(); {
 		case len(s.steps) == 0 || s.flight != nil:
 		case slices.ContainsFunc(s.steps[:shareable(s.steps)], step.void):
 			e.replan(s)
 			e.wakeWaiters()
 		default:
 			f := s.takeOff()
+			e.window.flying++
 			if f.carriesID() {
 				e.recording++
 			}
@@ -86,7 +90,7 @@ func (s *slot) takeOff() *flight {
 	if slices.ContainsFunc(steps, func(st step) bool { return st.allocates }) {
 		to.LastAllocated = time.Now().UTC().Format(time.RFC3339Nano)
 	}
-	s.flight = &flight{slot: s, steps: steps, from: s.stored, to: &to}
+	s.flight = &flight{slot: s, steps: steps, from: s.stored, to: &to, left: time.Now()}
 	return s.flight
 }
 
@@ -139,6 +143,10 @@ func (e *Engine) settle(f *flight, result outcome) (granted []*ticket) {
 		e.learn(s, result.server)
 	}
 	s.flight = nil
+	// This writer takes one free place; another is needed if the window grew.
+	if e.window.landed(time.Since(f.left)); len(e.turns) > 0 {
+		e.work.Signal()
+	}
 	if f.carriesID() {
 		e.recording--
 		e.progress.Broadcast()

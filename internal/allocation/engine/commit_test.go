@@ -252,15 +252,15 @@ func TestFloodIsRefusedAndDoesNotStarveAnotherNamespace(t *testing.T) {
 
 func TestLastingBacklogIsRefusedBeforeTheQueueIsFull(t *testing.T) {
 	r := newRig(t, cluster.BareNamespace(t), engine.Limits{Writers: 1, Queued: 8, Waiting: 1})
-	r.create(r.namespace, "a", "b", "c", "d")
+	r.create(r.namespace, "a")
 	r.watch()
 	r.lead(1)
 	r.holding.Store(true)
 	for i := range 3 {
-		r.ask(r.whole(""))
+		r.ask(r.seat(""))
 		r.awaitLoad(i+1, 0)
 	}
-	_ = r.ask(r.whole("")).fails(allocation.Overloaded)
+	_ = r.ask(r.seat("")).fails(allocation.Overloaded)
 }
 
 func TestNothingIsRememberedOfServersThatAreGone(t *testing.T) {

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"container/list"
 	"context"
 	"time"
 
@@ -27,9 +28,11 @@ type ticket struct {
 	fingerprint uint32
 
 	// The rest is guarded by the engine's lock until done is closed.
-	arrival uint64
-	waiting bool
-	writes  int
+	arrival  uint64
+	waiting  bool
+	place    *list.Element
+	queuedAt time.Time
+	writes   int
 	// alone tickets share no write, as one that they were part of was refused.
 	alone bool
 

@@ -63,6 +63,7 @@ type Engine struct {
 	slots map[index.Key]*slot
 	// changed holds the servers that waiters have yet to be tried against.
 	changed []index.Key
+	window  window
 	queues
 	ids
 	// watched is the version that the watch has reached.
@@ -80,6 +81,7 @@ func New(store Store, observer Observer, limits Limits) *Engine {
 		index:    index.New(rand.New(rand.NewPCG(rand.Uint64(), rand.Uint64()))),
 		slots:    map[index.Key]*slot{},
 		queues:   queues{tenants: map[string]*tenant{}},
+		window:   newWindow(limits.Writers),
 		ids:      newIDs(),
 	}
 	e.work, e.progress = sync.NewCond(&e.mu), sync.NewCond(&e.mu)

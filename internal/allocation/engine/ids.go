@@ -95,8 +95,8 @@ func (e *Engine) Lead(ctx context.Context, term Term) {
 }
 
 func (e *Engine) latestVersion(ctx context.Context) (uint64, bool) {
-	for {
-		call, cancel := context.WithTimeout(ctx, callTimeout)
+	for timeout := callTimeout; ; timeout = min(2*timeout, time.Minute) {
+		call, cancel := context.WithTimeout(ctx, timeout)
 		version, err := e.store.LatestVersion(call)
 		cancel()
 		if err == nil || ctx.Err() != nil {

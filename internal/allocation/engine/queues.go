@@ -2,6 +2,7 @@ package engine
 
 import (
 	"cmp"
+	"container/list"
 	"slices"
 	"time"
 
@@ -17,7 +18,7 @@ type Limits struct {
 	// times as many, beyond which each keeps a hundredth of its own.
 	Queued, Waiting int
 	// A namespace with more than a quarter of Queued is also refused while its
-	// oldest write has been ready for longer than Backlog. Otherwise a lasting
+	// oldest has been queued for longer than Backlog. Otherwise a lasting
 	// overload would spend every write on callers that are about to give up.
 	Backlog time.Duration
 }
@@ -33,12 +34,17 @@ func exceeds(own, total, limit int) bool {
 
 // tenant is a namespace that has work in the engine.
 type tenant struct {
-	name     string
-	admitted int
+	name string
+	// queued holds the tickets that are not waiters, oldest first.
+	queued list.List
 	// waiters are in order of arrival.
 	waiters []*ticket
 	// ready are the servers with steps to write and no write in flight, oldest first.
 	ready []*slot
+}
+
+func (tn *tenant) enqueue(t *ticket) {
+	t.place, t.queuedAt = tn.queued.PushBack(t), time.Now()
 }
 
 type queues struct {
@@ -59,7 +65,7 @@ func (q *queues) tenant(name string) *tenant {
 }
 
 func (q *queues) forgetIfIdle(tn *tenant) {
-	if tn.admitted == 0 && len(tn.ready) == 0 {
+	if tn.queued.Len() == 0 && len(tn.waiters) == 0 && len(tn.ready) == 0 {
 		delete(q.tenants, tn.name)
 	}
 }
@@ -67,10 +73,10 @@ func (q *queues) forgetIfIdle(tn *tenant) {
 // admit takes on a ticket. Every admitted ticket reaches finish exactly once.
 func (e *Engine) admit(t *ticket) {
 	tn := e.tenant(t.namespace)
-	queued := tn.admitted - len(tn.waiters)
-	behind := queued > e.limits.Queued/4 && len(tn.ready) > 0 && time.Since(tn.ready[0].readySince) > e.limits.Backlog
+	queued := tn.queued.Len()
+	behind := queued > e.limits.Queued/4 && time.Since(tn.queued.Front().Value.(*ticket).queuedAt) > e.limits.Backlog
 	full := behind || exceeds(queued, e.admitted-e.waiting, e.limits.Queued)
-	tn.admitted++
+	tn.enqueue(t)
 	e.admitted++
 	e.arrivals++
 	t.arrival = e.arrivals
@@ -91,7 +97,7 @@ func (e *Engine) fail(t *ticket, err error) {
 
 func (e *Engine) finish(t *ticket) {
 	tn := e.tenants[t.namespace]
-	tn.admitted--
+	tn.queued.Remove(t.place)
 	e.admitted--
 	e.forgetIfIdle(tn)
 	if t.hasID {
@@ -111,6 +117,7 @@ func (e *Engine) startWaiting(t *ticket) {
 	// A ticket that lost its server to a conflict gets its old place back.
 	place, _ := slices.BinarySearchFunc(tn.waiters, t, byArrival)
 	tn.waiters = slices.Insert(tn.waiters, place, t)
+	tn.queued.Remove(t.place)
 	t.waiting = true
 	e.waiting++
 }
@@ -119,16 +126,17 @@ func (e *Engine) stopWaiting(t *ticket) {
 	tn := e.tenants[t.namespace]
 	place, _ := slices.BinarySearchFunc(tn.waiters, t, byArrival)
 	tn.waiters = slices.Delete(tn.waiters, place, place+1)
+	tn.enqueue(t)
 	t.waiting = false
 	e.waiting--
 }
 
 // schedule asks for a write of s, if it has steps and is not already in line.
 func (e *Engine) schedule(s *slot) {
-	if len(s.steps) == 0 || s.flight != nil || !s.readySince.IsZero() {
+	if len(s.steps) == 0 || s.flight != nil || s.ready {
 		return
 	}
-	s.readySince = time.Now()
+	s.ready = true
 	tn := e.tenant(s.key.Namespace)
 	if tn.ready = append(tn.ready, s); len(tn.ready) == 1 {
 		e.turns = append(e.turns, tn)
@@ -136,14 +144,11 @@ func (e *Engine) schedule(s *slot) {
 	e.work.Signal()
 }
 
-// nextReady returns the next server to write, or nil.
+// nextReady returns the next server to write. Some tenant must have a turn.
 func (q *queues) nextReady() *slot {
-	if len(q.turns) == 0 {
-		return nil
-	}
 	tn := shift(&q.turns)
 	s := shift(&tn.ready)
-	s.readySince = time.Time{}
+	s.ready = false
 	if len(tn.ready) > 0 {
 		q.turns = append(q.turns, tn)
 	}

@@ -2,7 +2,6 @@ package engine
 
 import (
 	"slices"
-	"time"
 
 	"github.com/regatta-gs/regatta/internal/allocation/index"
 )
@@ -16,8 +15,8 @@ type slot struct {
 	// flight is the write in flight. Steps build on it, or else on stored.
 	flight *flight
 	steps  []step
-	// readySince is set while the slot is in line for a writer.
-	readySince time.Time
+	// ready is set while the slot is in line for a writer.
+	ready bool
 	// swept is the version whose lapsed records were last sent for removal.
 	swept uint64
 }

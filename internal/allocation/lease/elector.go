@@ -37,9 +37,9 @@ const (
 	trusted     = duration * 9 / 10
 	renewPeriod = time.Second
 	retryPeriod = 250 * time.Millisecond
-	callTimeout = 5 * time.Second
+	callTimeout = 10 * time.Second
 	// abandonAfter is how long a leader that cannot renew goes on trying.
-	abandonAfter = 10 * time.Second
+	abandonAfter = 15 * time.Second
 	// handoverTimeout bounds the wait for a stopping leader's work.
 	handoverTimeout = 3 * time.Second
 )
