@@ -56,7 +56,7 @@ func Read(in io.Reader) ([]Document, error) {
 		if err := decoder.Decode(&root); errors.Is(err, io.EOF) {
 			return documents, nil
 		} else if err != nil {
-			return nil, err
+			return nil, fmt.Errorf("%w%s", err, syntaxHint(text))
 		}
 		if len(root.Content) == 0 || root.Content[0].Tag == "!!null" {
 			continue

@@ -14,6 +14,7 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/rest"
 
 	"github.com/regatta-gs/regatta/internal/testcluster"
 	allocationv1 "github.com/regatta-gs/regatta/pkg/apis/allocation/v1"
@@ -140,6 +141,7 @@ func documentedSeries(t *testing.T) (queries []string) {
 }
 
 func TestPrometheusScrapesABusyCluster(t *testing.T) {
+	rest.SetDefaultWarningHandler(rest.NoWarnings{}) // Each refusal comes with a warning.
 	cluster := testcluster.New(t, testcluster.Options{
 		SimulatedNodes: 2,
 		Set:            []string{"regatta.monitoring.dashboard.enabled=true", "agones.featureGates=PlayerTracking=true"},
