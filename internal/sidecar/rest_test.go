@@ -168,7 +168,7 @@ func watchers(t *testing.T, s *sidecartest.Server) map[string]func() *sdkpb.Game
 
 	request, err := http.NewRequestWithContext(t.Context(), http.MethodGet, "http://"+s.HTTP+"/watch/gameserver", strings.NewReader("{}"))
 	must(t, err)
-	response, err := http.DefaultClient.Do(request) //nolint:bodyclose // Closed with the test.
+	response, err := http.DefaultClient.Do(request)
 	must(t, err)
 	t.Cleanup(func() { _ = response.Body.Close() })
 	lines := bufio.NewReader(response.Body)

@@ -3,6 +3,8 @@ package sdk
 import (
 	"context"
 	"flag"
+	"net/http"
+	"strconv"
 	"sync/atomic"
 	"syscall"
 	"testing"
@@ -95,6 +97,32 @@ func TestTheHealthClockStartsWithTheGame(t *testing.T) {
 	go g.KeepHealthy(g.ctx, 100*time.Millisecond)
 	g.must(g.Ready(g.ctx))
 	g.expectState(agonesv1.GameServerStateReady)
+}
+
+func TestTheProbesOfAPodThatAgonesBuiltAreAnswered(t *testing.T) {
+	t.Parallel()
+	g := newGame(t)
+	spec := testcluster.GameSpec(testcluster.SimulatedImage) // It never runs, which leaves the server to our own sidecar.
+	spec.Health = checkedSpec().Health
+	g.create(spec)
+	port := strconv.Itoa(int(cluster.StaticPort()))
+	sidecar := cluster.Command(t, "sdk-server", "--grpc-port=0", "--http-port=0", "--health-port", port, "--gameserver-name", name, "--pod-namespace", g.namespace)
+	g.must(sidecar.Start())
+	t.Cleanup(func() { _ = sidecar.Wait() })
+	answers := func(path string, want int) {
+		testcluster.Eventually(t, path+" answers", func() error {
+			response, err := http.Get("http://127.0.0.1:" + port + path)
+			if err != nil {
+				return err
+			}
+			defer response.Body.Close()
+			return expect(response.StatusCode == want, "got %s", response.Status)
+		})
+	}
+	answers("/gshealthz", http.StatusOK)
+	g.await(agonesv1.GameServerStateUnhealthy)
+	answers("/gshealthz", http.StatusInternalServerError)
+	answers("/healthz", http.StatusOK)
 }
 
 func TestAGameOutlivesAnOutage(t *testing.T) {

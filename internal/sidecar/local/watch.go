@@ -54,7 +54,7 @@ func (w *FileWatcher) Run(ctx context.Context, onChange func()) {
 			if moved || (event.Name == w.path || event.Name == w.target) && event.Has(fsnotify.Write|fsnotify.Create) {
 				settled = time.After(settleTime)
 			}
-		case <-w.events.Errors: // Events were lost, and one of them may have been ours.
+		case <-w.events.Errors: //nolint:errcheck // Events were lost, and one of them may have been ours.
 			settled = time.After(settleTime)
 		case <-settled:
 			onChange()

@@ -121,6 +121,16 @@ func TestAMarkFromAnEarlierRunRetiresNothing(t *testing.T) {
 	}
 }
 
+func TestChangesThatCancelOutStillShutOutAWriteThatMayBeOnItsWay(t *testing.T) {
+	s := New(newServer("Ready"), quiet)
+	submit(t, s, change.Counter{Name: "c", Diff: 1})
+	delayed, _ := s.NextBatch(math.MaxInt)
+	submit(t, s, change.Counter{Name: "c", Diff: -1})
+	if batch, _ := s.NextBatch(math.MaxInt); batch.Next.Annotations[MarkAnnotation] == delayed.Base.Annotations[MarkAnnotation] {
+		t.Error("the write would leave the version as it is, and so let the increment land alone")
+	}
+}
+
 func TestAFreshReadIsBelievedAfterARestore(t *testing.T) {
 	s := New(nextVersion(newServer("Allocated")), quiet)
 	s.Observe(newServer("Ready"))
