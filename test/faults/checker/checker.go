@@ -1,0 +1,163 @@
+// Package checker judges a history against Regatta's seven guarantees.
+//
+// It replays what was stored, and then holds what clients were told against
+// that. No verdict depends on how long anything took, except that a request ID
+// is promised for five minutes.
+//
+// grants.go has the three guarantees of allocation, matches.go the two about
+// running games, and fleets.go ports and convergence.
+package checker
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/regatta-gs/regatta/test/faults/history"
+)
+
+// Guarantee names a promise as docs/guarantees.md does.
+type Guarantee string
+
+// The guarantees.
+const (
+	GrantedOnce          Guarantee = "Granted once"
+	StoredBeforeAnswered Guarantee = "Stored before answered"
+	RetrySafe            Guarantee = "Retry-safe"
+	MatchesAreSacred     Guarantee = "Matches are sacred"
+	PortsAreExclusive    Guarantee = "Ports are exclusive"
+	Converges            Guarantee = "Converges"
+	GamesOutlive         Guarantee = "Games outlive the control plane"
+)
+
+// Guarantees lists them all.
+func Guarantees() []Guarantee {
+	return []Guarantee{GrantedOnce, StoredBeforeAnswered, RetrySafe, MatchesAreSacred, PortsAreExclusive, Converges, GamesOutlive}
+}
+
+// Violation is a broken guarantee, with the events that show it.
+type Violation struct {
+	Guarantee Guarantee
+	Summary   string
+	Evidence  []history.Event
+}
+
+func (v Violation) String() string {
+	var out strings.Builder
+	fmt.Fprintf(&out, "%s: %s", v.Guarantee, v.Summary)
+	for _, event := range v.Evidence {
+		fmt.Fprintf(&out, "\n    %s", event)
+	}
+	return out.String()
+}
+
+// Report is the verdict on a history, and how much there was to judge.
+type Report struct {
+	Violations []Violation
+	// Faults counts, by kind, those that took effect.
+	Faults map[string]int
+	// Allocations counts requests that were acknowledged, and Repeats further acknowledgements of them.
+	Allocations, Repeats int
+	// Errors counts calls that failed, and Strays the late writes of deposed leaders.
+	Errors, Strays         int
+	Servers, LeaderChanges int
+	Probes, ProbesInOutage int
+}
+
+// shownPerGuarantee keeps one cause from burying another.
+const shownPerGuarantee = 3
+
+func (r Report) String() string {
+	var out strings.Builder
+	faults := 0
+	var kinds []string
+	for _, kind := range slices.Sorted(maps.Keys(r.Faults)) {
+		faults += r.Faults[kind]
+		kinds = append(kinds, fmt.Sprintf("%s %d", kind, r.Faults[kind]))
+	}
+	fmt.Fprintf(&out, "%d faults: %s\n", faults, strings.Join(kinds, ", "))
+	fmt.Fprintf(&out, "%d allocations, %d repeats, %d failed calls, %d late writes, %d changes of leader, %d servers, %d probes (%d in outages)\n",
+		r.Allocations, r.Repeats, r.Errors, r.Strays, r.LeaderChanges, r.Servers, r.Probes, r.ProbesInOutage)
+	for _, guarantee := range Guarantees() {
+		broken := slices.DeleteFunc(slices.Clone(r.Violations), func(v Violation) bool { return v.Guarantee != guarantee })
+		if len(broken) == 0 {
+			fmt.Fprintf(&out, "held    %s\n", guarantee)
+			continue
+		}
+		fmt.Fprintf(&out, "BROKEN  %s (%d)\n", guarantee, len(broken))
+		for _, violation := range broken[:min(len(broken), shownPerGuarantee)] {
+			fmt.Fprintf(&out, "  %s\n", violation)
+		}
+	}
+	return out.String()
+}
+
+type checker struct {
+	Report
+	world *history.World
+	grants
+	matches
+}
+
+// Check judges a history.
+func Check(events []history.Event) Report {
+	c := &checker{Report: Report{Faults: map[string]int{}}, world: history.NewWorld(), grants: newGrants(), matches: newMatches()}
+	settled := false
+	for _, e := range events {
+		c.step(e)
+		c.world.Apply(e)
+		settled = settled || e.Settled != nil
+	}
+	// An answer can be recorded before the watch has delivered its write.
+	c.judgeAnswers()
+	c.judgeProbes()
+	if !settled {
+		c.violate(Converges, nil, "the history ends before the run had waited for the cluster to settle")
+	}
+	return c.Report
+}
+
+// step judges an event against the world just before it.
+func (c *checker) step(e history.Event) {
+	switch {
+	case e.Server != nil:
+		before, known := c.world.Servers[e.Server.Name]
+		if !known {
+			c.Servers++
+			before = history.Event{Server: &history.Server{Name: e.Server.Name}}
+		}
+		c.followGrants(before, e)
+		c.followMatch(before, e)
+		c.checkPorts(e)
+	case e.Pod != nil:
+		c.followPod(e)
+	case e.Leader != nil:
+		if e.Leader.Holder != "" && len(c.elections) > 0 {
+			c.LeaderChanges++
+		}
+		c.elections = append(c.elections, e.Revision)
+	case e.Answer != nil:
+		c.answers[e.Answer.Token] = append(c.answers[e.Answer.Token], e)
+	case e.Probe != nil:
+		c.probes = append(c.probes, e)
+	case e.Intent != nil:
+		c.intend(*e.Intent)
+	case e.Fault != nil && e.Fault.Healed && !e.Fault.Missed:
+		c.Faults[e.Fault.Kind]++
+	case e.Settled != nil:
+		c.Violations = append(c.Violations, Unsettled(c.world)...)
+	case e.Census != nil:
+		c.Violations = append(c.Violations, Uneven(c.world, *e.Census)...)
+	}
+}
+
+func violation(guarantee Guarantee, evidence []history.Event, format string, args ...any) Violation {
+	return Violation{Guarantee: guarantee, Summary: fmt.Sprintf(format, args...), Evidence: evidence}
+}
+
+func (c *checker) violate(guarantee Guarantee, evidence []history.Event, format string, args ...any) {
+	c.Violations = append(c.Violations, violation(guarantee, evidence, format, args...))
+}
+
+func events(all ...history.Event) []history.Event { return all }
