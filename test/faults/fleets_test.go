@@ -53,9 +53,13 @@ func (f fleet) template() agonesv1.GameServerTemplateSpec {
 	}
 }
 
+func (f fleet) object(size int) *agonesv1.Fleet {
+	return &agonesv1.Fleet{ObjectMeta: metav1.ObjectMeta{Name: f.name}, Spec: agonesv1.FleetSpec{Replicas: int32(size), Template: f.template()}}
+}
+
 func (f fleet) create(t *testing.T, namespace string, size int, edits ...func(*corev1.PodSpec)) {
 	t.Helper()
-	object := &agonesv1.Fleet{ObjectMeta: metav1.ObjectMeta{Name: f.name}, Spec: agonesv1.FleetSpec{Replicas: int32(size), Template: f.template()}}
+	object := f.object(size)
 	for _, edit := range edits {
 		edit(&object.Spec.Template.Spec.Template.Spec)
 	}
