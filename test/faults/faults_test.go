@@ -42,13 +42,21 @@ type lane struct {
 func (l *lane) deal(deck []fault, until time.Duration) {
 	for {
 		for _, i := range l.Perm(len(deck)) {
-			if sleep(l.ctx, l.between(200*time.Millisecond, 1500*time.Millisecond)); l.Now() > until {
+			if l.rest(until); l.Now() > until {
 				return
 			}
 			l.current = history.Fault{Kind: deck[i].kind}
 			hit := deck[i].inflict(l)
 			l.Add(history.Event{Fault: &history.Fault{Kind: l.current.Kind, Target: l.current.Target, Healed: true, Missed: !hit}})
 		}
+	}
+}
+
+// rest mostly waits until requests succeed again: a fault in a cluster that does nothing tests nothing.
+func (l *lane) rest(until time.Duration) {
+	sleep(l.ctx, l.between(200*time.Millisecond, 1500*time.Millisecond))
+	goal := l.acknowledged.Load() + pick[int64](l.dice, 0, 50, 100, 200)
+	for l.acknowledged.Load() < goal && l.Now() < until && sleep(l.ctx, 50*time.Millisecond) {
 	}
 }
 
@@ -189,6 +197,9 @@ func intercept(effect func(dice) proxy.Effect, percent uint64, filters ...proxy.
 		f := network.Inject(effect(l.dice), proxy.From(agents...), proxy.All(filters...), share)
 		defer f.Heal()
 		l.hold()
+		for tries := 0; tries < 2 && f.Hits() == 0; tries++ {
+			l.hold()
+		}
 		return f.Hits() > 0
 	}
 }

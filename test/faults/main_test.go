@@ -12,6 +12,8 @@ import (
 	"testing"
 	"time"
 
+	"k8s.io/client-go/rest"
+
 	"github.com/regatta-gs/regatta/internal/testcluster"
 	"github.com/regatta-gs/regatta/test/faults/history"
 	"github.com/regatta-gs/regatta/test/faults/proxy"
@@ -45,6 +47,7 @@ const (
 )
 
 func TestMain(m *testing.M) {
+	rest.SetDefaultWarningHandler(rest.NoWarnings{}) // Each request that finds no server brings one.
 	os.Exit(testcluster.Main(m, &cluster, testcluster.Options{
 		SimulatedNodes: 5,
 		Allocators:     2,

@@ -132,7 +132,7 @@ func (r *run) operator(d dice) func(context.Context) {
 			case roll < 65:
 				_ = wholeFleet.resize(call, r.namespace, pick(d, 0, 4, 8, 12, 16, 20))
 			case roll < 80:
-				_ = denseFleet.resize(call, r.namespace, 4+d.IntN(8))
+				_ = denseFleet.resize(call, r.namespace, 6+d.IntN(8))
 			default:
 				strategy := pick(d, appsv1.RollingUpdateDeploymentStrategyType, appsv1.RecreateDeploymentStrategyType)
 				_ = pick(d, wholeFleet, denseFleet, scaledFleet, realFleet).patchSpec(call, r.namespace,
@@ -153,7 +153,7 @@ func (r *run) simulatedGames(d dice) func(context.Context) {
 				end, ok := ends[s.Name]
 				switch {
 				case !ok && len(s.Holders) < s.Seats && d.percent(98):
-				case !ok && d.percent(20):
+				case !ok && d.percent(15):
 					ends[s.Name] = r.Now() + d.between(10*time.Second, 30*time.Second)
 				case !ok:
 					ends[s.Name] = r.Now() + d.between(0, 4*time.Second)
