@@ -5,9 +5,7 @@ FAULTS_TEST := go test ./test/faults -count=1 -v -timeout 3h
 
 .PHONY: faults faults-recheck faults-limits faults-leaks
 faults: build ## Run traffic under faults for each of SEEDS, for DURATION, and save the histories
-	for seed in $(SEEDS); do \
-		$(FAULTS_TEST) -run '^TestGuarantees$$' -seed $$seed -duration $(DURATION) -history '$(abspath $(HISTORIES))'/seed-$$seed.jsonl; \
-	done
+	$(FAULTS_TEST) -run TestGuarantees -seeds '$(SEEDS)' -duration $(DURATION) -histories '$(abspath $(HISTORIES))'
 faults-recheck: ## Judge the saved histories again
 	go run ./test/faults/recheck '$(HISTORIES)'/*.jsonl
 faults-limits: build ## Time recovery and overload, and hold a two-minute outage; needs a quiet machine

@@ -27,6 +27,7 @@ import (
 
 	"github.com/regatta-gs/regatta/internal/events"
 	"github.com/regatta-gs/regatta/internal/kube"
+	"github.com/regatta-gs/regatta/internal/lenient"
 	"github.com/regatta-gs/regatta/internal/logging"
 	"github.com/regatta-gs/regatta/internal/version"
 	"github.com/regatta-gs/regatta/internal/worker"
@@ -115,7 +116,7 @@ func (p *Process) connect(component string) (err error) {
 	if p.LeaseClient, err = kubernetes.NewForConfig(builtIn); err != nil {
 		return fmt.Errorf("build the Lease client: %w", err)
 	}
-	if p.Agones, err = versioned.NewForConfig(p.Config); err != nil {
+	if p.Agones, err = lenient.NewForConfig(p.Config); err != nil {
 		return fmt.Errorf("build the agones.dev client: %w", err)
 	}
 	return nil

@@ -25,6 +25,7 @@ import (
 
 	"github.com/regatta-gs/regatta/internal/devdir"
 	"github.com/regatta-gs/regatta/internal/kube"
+	"github.com/regatta-gs/regatta/internal/lenient"
 	"github.com/regatta-gs/regatta/internal/nodeapi"
 	"github.com/regatta-gs/regatta/internal/worker"
 	agonesv1 "github.com/regatta-gs/regatta/pkg/apis/agones/v1"
@@ -70,7 +71,7 @@ func Start(ctx context.Context, config *rest.Config, core coreinformers.Interfac
 	// Custom resources have no protobuf form.
 	config.ContentType = ""
 	config.Wrap(impersonateFromContext)
-	agones, err := versioned.NewForConfig(config)
+	agones, err := lenient.NewForConfig(config)
 	if err != nil {
 		return err
 	}

@@ -4,9 +4,10 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"os"
 	"path/filepath"
 	"slices"
+	"strconv"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -22,7 +23,7 @@ import (
 var (
 	wholeFleet  = fleet{name: "whole", seats: 1}
 	scaledFleet = fleet{name: "scaled", seats: 1}
-	denseFleet  = fleet{name: "dense", seats: 120}
+	denseFleet  = fleet{name: "dense", seats: 300}
 	realFleet   = fleet{name: "real", seats: 1, real: true}
 	censusFleet = fleet{name: "census", seats: 1}
 )
@@ -52,6 +53,14 @@ func startRun(t *testing.T) *run {
 }
 
 func TestGuarantees(t *testing.T) {
+	for _, text := range strings.Fields(*seeds) {
+		seed, err := strconv.ParseUint(text, 10, 64)
+		must(t, err)
+		t.Run("seed-"+text, func(t *testing.T) { runUnderFaults(t, newDice(seed)) })
+	}
+}
+
+func runUnderFaults(t *testing.T, d dice) {
 	r := startRun(t)
 	defer r.judge(t)
 	wholeFleet.create(t, r.namespace, 8)
@@ -61,12 +70,11 @@ func TestGuarantees(t *testing.T) {
 	scaledFleet.autoscale(t, r.namespace, 3, 10)
 	cluster.WaitForReady(t, r.namespace, 8+6+3+3)
 
-	d := newDice(0)
 	stopTraffic := background(t,
-		r.matchmaker(d.fork(), denseFleet, 10, 200*time.Millisecond),
-		r.matchmaker(d.fork(), denseFleet, 10, 200*time.Millisecond),
-		r.matchmaker(d.fork(), denseFleet, 10, 200*time.Millisecond),
-		r.matchmaker(d.fork(), denseFleet, 10, 200*time.Millisecond),
+		r.matchmaker(d.fork(), denseFleet, 24, 150*time.Millisecond),
+		r.matchmaker(d.fork(), denseFleet, 24, 150*time.Millisecond),
+		r.matchmaker(d.fork(), denseFleet, 24, 150*time.Millisecond),
+		r.matchmaker(d.fork(), denseFleet, 24, 150*time.Millisecond),
 		r.matchmaker(d.fork(), wholeFleet, 3, time.Second),
 		r.matchmaker(d.fork(), wholeFleet, 3, time.Second),
 		r.matchmaker(d.fork(), scaledFleet, 2, 2*time.Second),
@@ -176,13 +184,12 @@ func (r *run) judge(t *testing.T) {
 	r.witness.catchUp(t)
 	events := r.Events()
 	report := checker.Check(events)
-	path := *historyFile
+	t.Logf("\n%s", report)
 	if len(report.Violations) > 0 {
 		t.Fail()
-		path = cmp.Or(path, filepath.Join(os.TempDir(), "regatta-history-"+r.namespace+".jsonl"))
 	}
-	t.Logf("seed %d\n%s", *seed, report)
-	if path != "" {
+	if *histories != "" || t.Failed() {
+		path := filepath.Join(cmp.Or(*histories, string(cluster.Dir)), filepath.Base(t.Name())+".jsonl")
 		must(t, history.Save(path, events))
 		t.Log("the history is in", path)
 	}

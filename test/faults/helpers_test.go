@@ -62,7 +62,7 @@ func background(t *testing.T, work ...func(context.Context)) (stop func()) {
 // dice is one goroutine's source of choices.
 type dice struct{ *rand.Rand }
 
-func newDice(stream uint64) dice { return dice{rand.New(rand.NewPCG(*seed, stream))} }
+func newDice(seed uint64) dice { return dice{rand.New(rand.NewPCG(seed, 0))} }
 
 func (d dice) fork() dice              { return newDice(d.Uint64()) }
 func (d dice) percent(chance int) bool { return d.IntN(100) < chance }

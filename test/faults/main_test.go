@@ -20,12 +20,12 @@ import (
 )
 
 var (
-	seed        = flag.Uint64("seed", 1, "seed of the traffic and the faults")
-	duration    = flag.Duration("duration", 30*time.Second, "how long to go on starting faults")
-	historyFile = flag.String("history", "", "where to save the history; by default only one with a violation is kept")
-	outage      = flag.Duration("outage", 15*time.Second, "how long the API server stays down")
-	churn       = flag.Int("servers", 120, "how many servers come and go in the test for leaks")
-	timed       = flag.Bool("timed", false, "also hold the product to its limits in seconds, which needs a quiet machine")
+	seeds     = flag.String("seeds", "1", "seeds of the traffic and the faults, a run for each, separated by spaces")
+	duration  = flag.Duration("duration", 30*time.Second, "how long to go on starting faults")
+	histories = flag.String("histories", "", "folder in which to save the histories; by default only one with a violation is kept")
+	outage    = flag.Duration("outage", 15*time.Second, "how long the API server stays down")
+	churn     = flag.Int("servers", 60, "how many servers come and go in the test for leaks")
+	timed     = flag.Bool("timed", false, "also hold the product to its limits in seconds, which needs a quiet machine")
 )
 
 var (

@@ -152,7 +152,7 @@ func (r *run) simulatedGames(d dice) func(context.Context) {
 			for _, s := range r.servers(func(s *history.Server) bool { return s.InMatch() && s.Fleet != realFleet.name }) {
 				end, ok := ends[s.Name]
 				switch {
-				case !ok && len(s.Holders) < s.Seats && d.percent(98):
+				case !ok && len(s.Holders) < s.Seats && d.percent(99):
 				case !ok && d.percent(15):
 					ends[s.Name] = r.Now() + d.between(10*time.Second, 30*time.Second)
 				case !ok:

@@ -8,6 +8,7 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/regatta-gs/regatta/internal/allocation"
 	"github.com/regatta-gs/regatta/internal/allocation/engine"
@@ -17,29 +18,22 @@ import (
 	allocationv1 "github.com/regatta-gs/regatta/pkg/apis/allocation/v1"
 )
 
-const (
-	none = "none"
-	// fleetLifetime is how long the series of a fleet outlast its last allocation.
-	fleetLifetime = time.Hour
-)
+const none = "none"
 
 type metrics struct {
-	duration, retries, latency *prometheus.HistogramVec
-	refusals                   *prometheus.CounterVec
-	superseded                 prometheus.Counter
-
-	mu     sync.Mutex
-	fleets map[string]time.Time
+	duration         *byFleet
+	retries, latency *prometheus.HistogramVec
+	refusals         *prometheus.CounterVec
+	superseded       prometheus.Counter
 }
 
-func newMetrics(registry prometheus.Registerer) *metrics {
+func newMetrics(registry prometheus.Registerer, fleets func() sets.Set[string]) *metrics {
 	factory := promauto.With(registry)
 	labels := []string{"fleet_name", "cluster_name", "is_multicluster", "scheduling_strategy", "status"}
 	m := &metrics{
-		fleets: map[string]time.Time{},
-		duration: factory.NewHistogramVec(prometheus.HistogramOpts{
+		duration: &byFleet{existing: fleets, unscraped: map[string]bool{}, HistogramVec: prometheus.NewHistogramVec(prometheus.HistogramOpts{
 			Name: "agones_gameserver_allocations_duration_seconds", Help: "Time that an allocation request takes.", Buckets: app.LatencyBuckets(),
-		}, labels),
+		}, labels)},
 		retries: factory.NewHistogramVec(prometheus.HistogramOpts{
 			Name: "agones_gameserver_allocations_retry_total", Help: "Writes that a successful allocation took.", Buckets: []float64{1, 2, 3, 4, 5},
 		}, labels),
@@ -54,6 +48,7 @@ func newMetrics(registry prometheus.Registerer) *metrics {
 			Name: "regatta_allocation_superseded_total", Help: "Reports of a server left Allocated by a deposed leader's late write.",
 		}),
 	}
+	registry.MustRegister(m.duration)
 	// A series that starts at zero lets rate() see the first refusal.
 	for _, cause := range []allocation.Cause{
 		noServer, contention, allocation.Invalid, allocation.IDReused, allocation.Overloaded, allocation.Unavailable,
@@ -107,7 +102,7 @@ func (m *metrics) answered(request allocation.Request, status allocation.Status,
 		m.refusals.WithLabelValues(string(noServer)).Inc()
 	case status.Source == allocation.LocalSource && status.Metadata != nil:
 		fleet = cmp.Or(status.Metadata.Labels[agonesv1.FleetNameLabel], none)
-		m.touch(fleet)
+		m.duration.touch(fleet)
 	}
 	multi := strconv.FormatBool(request.Spec.MultiClusterSetting.Enabled)
 	m.duration.WithLabelValues(fleet, none, multi, string(request.Spec.Scheduling), state).Observe(took.Seconds())
@@ -123,18 +118,46 @@ func (m *metrics) granted(writes int) {
 	m.retries.WithLabelValues(none, none, none, none, "Success").Observe(float64(writes))
 }
 
-// touch drops the series of idle fleets whenever a new one appears, so that
-// fleets named after builds do not add up.
-func (m *metrics) touch(fleet string) {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	if _, known := m.fleets[fleet]; !known {
-		for name, used := range m.fleets {
-			if name != none && time.Since(used) > fleetLifetime {
-				m.duration.DeletePartialMatch(prometheus.Labels{"fleet_name": name})
-				delete(m.fleets, name)
-			}
+// byFleet is a histogram that forgets Fleets once they have no server, so that
+// those named after builds do not add up. Each series is scraped at least once.
+type byFleet struct {
+	*prometheus.HistogramVec
+	existing func() sets.Set[string]
+
+	mu sync.Mutex
+	// unscraped holds every Fleet that has series, and whether they changed since the last scrape.
+	unscraped map[string]bool
+}
+
+// maxFleets bounds the series of a replica that nobody scrapes.
+const maxFleets = 1000
+
+func (h *byFleet) touch(fleet string) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if _, known := h.unscraped[fleet]; !known && len(h.unscraped)%maxFleets == maxFleets-1 {
+		h.forgetGone(func(string) bool { return false })
+	}
+	h.unscraped[fleet] = true
+}
+
+// Collect implements prometheus.Collector.
+func (h *byFleet) Collect(out chan<- prometheus.Metric) {
+	h.mu.Lock()
+	h.forgetGone(func(fleet string) bool { return h.unscraped[fleet] })
+	for fleet := range h.unscraped {
+		h.unscraped[fleet] = false
+	}
+	h.mu.Unlock()
+	h.HistogramVec.Collect(out)
+}
+
+func (h *byFleet) forgetGone(spare func(fleet string) bool) {
+	existing := h.existing()
+	for fleet := range h.unscraped {
+		if fleet != none && !existing.Has(fleet) && !spare(fleet) {
+			h.DeletePartialMatch(prometheus.Labels{"fleet_name": fleet})
+			delete(h.unscraped, fleet)
 		}
 	}
-	m.fleets[fleet] = time.Now()
 }

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/spf13/pflag"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/regatta-gs/regatta/internal/allocation/engine"
 	"github.com/regatta-gs/regatta/internal/allocation/lease"
@@ -78,7 +79,7 @@ func New(ctx context.Context, p *app.Process, options Options, certificates cert
 		return nil, err
 	}
 
-	r.metrics = newMetrics(p.Metrics)
+	r.metrics = newMetrics(p.Metrics, func() sets.Set[string] { return r.engine.Fleets() })
 	r.engine = engine.New(r.store, newReporter(p, r.metrics), engine.DefaultLimits())
 	r.elector = lease.New(lease.Config{
 		Client:     p.LeaseClient.CoordinationV1(),
