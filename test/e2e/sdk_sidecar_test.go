@@ -74,16 +74,18 @@ func TestSDKHealthIsJudgedByPingsUnlessDisabled(t *testing.T) {
 func TestSDKHealthClockWaitsForAGameThatStartsLate(t *testing.T) {
 	t.Parallel()
 	namespace := cluster.Namespace(t)
-	// The sidecar's image is the only one at hand that can wait and then exit.
-	pod, err := cluster.Kube.CoreV1().Pods(namespace).Get(t.Context(), readyGameServer(t, namespace, testcluster.GameSpec(testcluster.GameImage)).Name, metav1.GetOptions{})
-	if err != nil {
-		t.Fatal(err)
+	download := corev1.Container{Name: "download", Image: testcluster.ShellImage, Args: []string{"-c", "sleep 15"}}
+	if cluster.Attached() { // There, the sidecar's image is the only one at hand that can wait and then exit.
+		other := readyGameServer(t, namespace, testcluster.GameSpec(testcluster.GameImage))
+		pod, err := cluster.Kube.CoreV1().Pods(namespace).Get(t.Context(), other.Name, metav1.GetOptions{})
+		if err != nil {
+			t.Fatal(err)
+		}
+		download.Image, download.Args = pod.Spec.InitContainers[0].Image, []string{"--local", "--timeout=15", "--grpc-port=0", "--http-port=0"}
 	}
 	spec := testcluster.GameSpec(testcluster.GameImage)
 	spec.Health = agonesv1.Health{InitialDelaySeconds: 1, PeriodSeconds: 3, FailureThreshold: 2}
-	spec.Template.Spec.InitContainers = []corev1.Container{{
-		Name: "download", Image: pod.Spec.InitContainers[0].Image, Args: []string{"--local", "--timeout=15", "--grpc-port=0", "--http-port=0"},
-	}}
+	spec.Template.Spec.InitContainers = []corev1.Container{download}
 	gs := cluster.WaitForState(t, namespace, createGameServer(t, namespace, spec).Name, agonesv1.GameServerStateReady, agonesv1.GameServerStateUnhealthy)
 	if gs.Status.State != agonesv1.GameServerStateReady {
 		t.Errorf("the server is %s", gs.Status.State)
