@@ -42,7 +42,12 @@ func start(t *testing.T, keepers ...*keeper) {
 		ctx, stop := context.WithCancel(context.Background())
 		stopped := make(chan error)
 		go func() { stopped <- k.Run(ctx) }()
-		t.Cleanup(func() { stop(); <-stopped })
+		t.Cleanup(func() {
+			stop()
+			if err := <-stopped; err != nil {
+				t.Error(err)
+			}
+		})
 	}
 	for _, k := range keepers {
 		testcluster.Eventually(t, "the certificates are loaded", k.Ready)
