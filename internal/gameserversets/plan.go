@@ -84,7 +84,7 @@ func Plan(s State) Step {
 	step := Step{Mark: s.overflow(), Waiting: have.waiting || have.pending > 0 || len(have.displaced) > 0}
 
 	wantIdle := max(0, int(s.Set.Spec.Replicas)-have.inMatch)
-	step.Stop = append(have.dead, s.movable(have, wantIdle)...)
+	step.Stop = slices.Concat(have.dead, s.movable(have, wantIdle))
 	// Displaced servers get their replacements before they go.
 	extra := min(len(have.displaced), wantIdle, rollout.Surge(s.Strategy, int(s.Set.Spec.Replicas)))
 	deficit := wantIdle + extra - have.ready - have.pending

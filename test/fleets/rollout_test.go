@@ -219,14 +219,24 @@ func TestOverflowMarksMatchesBeyondTheSize(t *testing.T) {
 // TestRolloutOf500UnderLoad is not parallel: it needs most of the simulated nodes.
 func TestRolloutOf500UnderLoad(t *testing.T) {
 	const size = 500
-	f := fleettest.Start(t, cluster, replicas(size), func(f *agonesv1.Fleet) {
+	f := fleettest.In(t, cluster)
+	// Each tenth of the way has a deadline of its own, so that only a standstill fails.
+	climb := func(what string, to int32, count func(agonesv1.FleetStatus) int32) {
+		t.Helper()
+		for n := to / 10; n <= to; n += to / 10 {
+			f.WaitFor(fmt.Sprint(n, " servers are ", what), func(f *agonesv1.Fleet) bool { return count(f.Status) >= n })
+		}
+	}
+	f.Create(replicas(size), func(f *agonesv1.Fleet) {
 		f.Spec.Template.Spec.Ports, f.Spec.Scheduling = nil, agonesv1.Distributed
 		f.Spec.Template.Spec.Template.Spec.TerminationGracePeriodSeconds = new(int64(0))
 	})
+	climb("Ready", size, func(s agonesv1.FleetStatus) int32 { return s.ReadyReplicas })
 	ownWrites := wire.count(f.Namespace, "PUT fleets", "POST gameserversets", "PUT gameserversets", "PATCH gameserversets")
-	t.Logf("writes to the Fleet and its set on the way to %d Ready: %d", size, ownWrites)
-	if ownWrites > size {
-		t.Errorf("the Fleet and its set were written %d times, more than once for each server", ownWrites)
+	took := time.Since(f.Get().CreationTimestamp.Time)
+	t.Logf("%d Ready in %s, with %d writes to the Fleet and its set", size, took.Round(time.Second), ownWrites)
+	if most := 20 + 2*int(took.Seconds()); ownWrites > most {
+		t.Errorf("%d writes, want about one a second to each: at most %d", ownWrites, most)
 	}
 
 	matches, record := f.Allocate("v1", size/2), f.Record()
@@ -237,6 +247,8 @@ func TestRolloutOf500UnderLoad(t *testing.T) {
 
 	start := time.Now()
 	f.Apply(build("v2"))
+	updated := func(s agonesv1.FleetStatus) int32 { return s.UpdatedReplicas }
+	climb("updated", size/2, updated)
 	f.WaitRolledOut()
 	idle := slices.DeleteFunc(f.Servers(), func(gs agonesv1.GameServer) bool {
 		return gs.Status.State.InMatch() || gs.Labels[fleettest.BuildLabel] == "v2"
@@ -245,6 +257,7 @@ func TestRolloutOf500UnderLoad(t *testing.T) {
 		t.Errorf("rolled out with %d idle servers on the old template", len(idle))
 	}
 	rolledOut := time.Since(start)
+	climb("updated", size*9/10, updated)
 	f.WaitForSets(1)
 	stop()
 	if err := <-failure; err != nil {
