@@ -10,7 +10,6 @@ import (
 	"golang.org/x/time/rate"
 	scalev1 "k8s.io/api/autoscaling/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/client-go/util/retry"
 
 	"github.com/regatta-gs/regatta/internal/roster"
 	"github.com/regatta-gs/regatta/internal/scaledown"
@@ -173,25 +172,18 @@ func (s *scaler) resize(ctx context.Context, d demand, answer decision, by *entr
 	if answer.replicas == d.fleet.Spec.Replicas {
 		return result
 	}
-	// A busy Fleet's status changes while a webhook thinks, which does not make its answer wrong.
-	err := retry.RetryOnConflict(retry.DefaultBackoff, func() error {
-		fleet, found := s.Fleets.Get(fleetOf(s.autoscaler))
-		if !found || fleet.UID != d.fleet.UID {
-			return errors.New("it was deleted")
-		}
-		stored, err := s.Client.AgonesV1().Fleets(fleet.Namespace).UpdateScale(ctx, fleet.Name, &scalev1.Scale{
-			ObjectMeta: metav1.ObjectMeta{Name: fleet.Name, Namespace: fleet.Namespace, ResourceVersion: fleet.ResourceVersion},
-			Spec:       scalev1.ScaleSpec{Replicas: answer.replicas},
-		}, metav1.UpdateOptions{})
-		if err == nil && stored.ResourceVersion != fleet.ResourceVersion {
-			s.scaledAt = new(metav1.Now().Rfc3339Copy())
-			s.Events.Notable(s.autoscaler, "AutoScalingFleet", fmt.Sprintf("Scaling Fleet %s from %d to %d", fleet.Name, fleet.Spec.Replicas, answer.replicas))
-		}
-		return err
-	})
+	// The write names no version: a busy Fleet's status changes all the time, and that does not make the answer wrong.
+	fleet := d.fleet
+	_, err := s.Client.AgonesV1().Fleets(fleet.Namespace).UpdateScale(ctx, fleet.Name, &scalev1.Scale{
+		ObjectMeta: metav1.ObjectMeta{Name: fleet.Name, Namespace: fleet.Namespace, UID: fleet.UID},
+		Spec:       scalev1.ScaleSpec{Replicas: answer.replicas},
+	}, metav1.UpdateOptions{})
 	if err != nil {
 		result.reason = autoscalingv1.ReasonScaleFailed
-		result.err = fmt.Errorf("scale Fleet %s to %d: %w", d.fleet.Name, answer.replicas, err)
+		result.err = fmt.Errorf("scale Fleet %s to %d: %w", fleet.Name, answer.replicas, err)
+		return result
 	}
+	s.scaledAt = new(metav1.Now().Rfc3339Copy())
+	s.Events.Notable(s.autoscaler, "AutoScalingFleet", fmt.Sprintf("Scaling Fleet %s from %d to %d", fleet.Name, fleet.Spec.Replicas, answer.replicas))
 	return result
 }

@@ -10,6 +10,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/regatta-gs/regatta/internal/fleettest"
 	agonesv1 "github.com/regatta-gs/regatta/pkg/apis/agones/v1"
@@ -120,6 +121,20 @@ func TestBadWebhooksHarmNobody(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestAFleetThatChangesDuringAnEvaluationIsStillScaled(t *testing.T) {
+	t.Parallel()
+	f := fleettest.Start(t, cluster)
+	f.Autoscale("scaler", never, "{"+webhook(t, func(w http.ResponseWriter, r *http.Request) {
+		touch := fmt.Appendf(nil, `{"metadata":{"annotations":{"asked":"%d"}}}`, time.Now().UnixNano())
+		if _, err := f.Client.Fleets(f.Namespace).Patch(r.Context(), fleettest.Name, types.MergePatchType, touch, metav1.PatchOptions{}); err != nil {
+			t.Error(err)
+		}
+		fmt.Fprint(w, `{"response":{"scale":true,"replicas":1}}`)
+	})+"}")
+	f.WaitForAutoscaler("scaler", autoscalingv1.ReasonWithinLimits)
+	f.WaitForSize(1)
 }
 
 func TestBadPoliciesAreRefusedByField(t *testing.T) {
