@@ -9,7 +9,7 @@ GOLANGCI_LINT_VERSION := v2.15.0
 GOLANGCI_LINT ?= $(CURDIR)/bin/tools/golangci-lint-$(GOLANGCI_LINT_VERSION)
 MODULES := $(patsubst %/go.mod,%,$(wildcard ./go.mod dev/go.mod build/*/go.mod examples/*/go.mod))
 # Build tags of tests that need more than Go; lint and vet cover them too.
-TAGS := node,nodesdk,prometheus
+TAGS := node,nodesdk,prometheus,manual,dist
 
 # Packages run one at a time: most start a cluster of their own.
 PACKAGES ?= ./...
@@ -26,10 +26,12 @@ build: build-components build-dev ## Build every program into bin/
 build-components:
 	$(GO_BUILD) -o bin/ ./cmd/... ./examples/simple-game-server
 
-.PHONY: test gotestsum
+.PHONY: test test-race gotestsum
 test: build gotestsum ## Run all tests that need no root
 	$(GO_TEST) $(PACKAGES)
 	cd dev && $(GO_TEST) ./...
+test-race: build gotestsum ## Run the tests of internal/ and pkg/ under the race detector (needs a C compiler)
+	CGO_ENABLED=1 $(GO_TEST) -race ./internal/... ./pkg/...
 gotestsum:
 	@go build -C build/tools -o ../../bin/tools/ gotest.tools/gotestsum
 

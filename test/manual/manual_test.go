@@ -1,0 +1,103 @@
+//go:build manual
+
+// Package manual runs the commands in the manual as they are written, in this checkout.
+package manual
+
+import (
+	"bytes"
+	"errors"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"syscall"
+	"testing"
+
+	"github.com/regatta-gs/regatta/internal/devdir"
+	"github.com/regatta-gs/regatta/internal/testcluster"
+)
+
+const root = "../.."
+
+var shellBlock = regexp.MustCompile("(?s)```sh\n(.*?)```")
+
+func TestCommandsWorkAsWritten(t *testing.T) {
+	for page, wants := range map[string][]string{
+		"README.md":               {"example-", "Ready", "127.0.0.1:"},
+		"docs/getting-started.md": {"ACK: hello", "ACK: still there"},
+	} {
+		t.Run(page, func(t *testing.T) {
+			text, err := os.ReadFile(filepath.Join(root, page))
+			if err != nil {
+				t.Fatal(err)
+			}
+			var script strings.Builder
+			for _, block := range shellBlock.FindAllStringSubmatch(string(text), -1) {
+				switch commands := block[1]; {
+				case strings.HasPrefix(commands, "make dev"):
+					leaveRunning(t, commands)
+				case commands != "make test\n": // CI runs that one itself.
+					script.WriteString(commands)
+				}
+			}
+			out, err := bash(t, script.String()).CombinedOutput()
+			t.Logf("%s", out)
+			if err != nil {
+				t.Fatal(err)
+			}
+			for _, want := range wants {
+				if !bytes.Contains(out, []byte(want)) {
+					t.Errorf("the output lacks %q", want)
+				}
+			}
+		})
+	}
+}
+
+func bash(t *testing.T, script string) *exec.Cmd {
+	cmd := exec.Command("bash", "-euxo", "pipefail", "-c", script)
+	cmd.Dir = root
+	cmd.Env = append(os.Environ(), "KUBECONFIG="+filepath.Join(t.TempDir(), "none"), "MAKEFLAGS=")
+	return cmd
+}
+
+// leaveRunning plays the first terminal: it starts the cluster, and presses Ctrl-C when the test ends.
+func leaveRunning(t *testing.T, commands string) {
+	dir := devdir.Dir(filepath.Join(root, ".regatta"))
+	if _, err := os.Stat(string(dir)); err == nil {
+		t.Fatal("move your own .regatta away first: this test starts afresh there, and deletes it")
+	}
+	screen, err := os.Create(filepath.Join(t.TempDir(), "screen"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	terminal := bash(t, commands)
+	terminal.Stdout, terminal.Stderr, terminal.SysProcAttr = screen, screen, &syscall.SysProcAttr{Setpgid: true}
+	if err := terminal.Start(); err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() {
+		var pids []int
+		files, _ := filepath.Glob(dir.PIDFile("*"))
+		for _, file := range files {
+			pids = append(pids, (&testcluster.Cluster{Dir: dir}).PID(t, strings.TrimSuffix(filepath.Base(file), ".pid")))
+		}
+		if err := syscall.Kill(-terminal.Process.Pid, syscall.SIGINT); err != nil {
+			t.Error(err)
+		}
+		_ = terminal.Wait() // make reports the interrupt.
+		for _, pid := range pids {
+			testcluster.WaitForExit(t, pid)
+		}
+		if err := errors.Join(screen.Close(), os.RemoveAll(string(dir))); err != nil {
+			t.Error(err)
+		}
+	})
+	testcluster.Eventually(t, "the next steps are printed", func() error {
+		if shown := devdir.Tail(screen.Name(), 50, 1<<14); !strings.Contains(shown, "Ctrl-C stops everything") {
+			return errors.New(shown)
+		}
+		return nil
+	})
+}
