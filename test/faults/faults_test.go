@@ -5,8 +5,11 @@ import (
 	"context"
 	"fmt"
 	"net/http"
+	"regexp"
+	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"testing"
 	"time"
@@ -40,7 +43,10 @@ type lane struct {
 
 // deal goes through a shuffled deck, again and again, so that a long run has every kind.
 func (l *lane) deal(deck []fault, until time.Duration) {
-	for {
+	wanted, err := regexp.Compile(*kinds)
+	must(l.t, err)
+	deck = slices.DeleteFunc(deck, func(f fault) bool { return !wanted.MatchString(f.kind) })
+	for len(deck) > 0 {
 		for _, i := range l.Perm(len(deck)) {
 			if l.rest(until); l.Now() > until {
 				return
@@ -56,6 +62,7 @@ func (l *lane) deal(deck []fault, until time.Duration) {
 func (l *lane) rest(until time.Duration) {
 	sleep(l.ctx, l.between(200*time.Millisecond, 1500*time.Millisecond))
 	goal := l.acknowledged.Load() + pick[int64](l.dice, 0, 50, 100, 200)
+	until = min(until, l.Now()+l.between(4*time.Second, 15*time.Second))
 	for l.acknowledged.Load() < goal && l.Now() < until && sleep(l.ctx, 50*time.Millisecond) {
 	}
 }
@@ -173,7 +180,7 @@ func networkFaults() []fault {
 		{"delayed writes", intercept(delay(proxy.Delay, 4*time.Second), 60, proxy.Writes)},
 		{"429", intercept(always(proxy.Refuse(http.StatusTooManyRequests)), 60)},
 		{"500", intercept(always(proxy.Refuse(http.StatusInternalServerError)), 60)},
-		{"slow watches", intercept(delay(proxy.SlowWatches, 4*time.Second), 100, proxy.To("gameservers"), proxy.Watches)},
+		{"scale-down on a stale cache", staleScaleDown},
 		{"slow watches", intercept(delay(proxy.SlowWatches, 4*time.Second), 100, proxy.Watches)},
 		{"cut watches", intercept(always(proxy.CutWatches()), 100, proxy.Watches)},
 		{"expired watches", intercept(always(proxy.ExpireWatches()), 100, proxy.Watches)},
@@ -204,10 +211,44 @@ func intercept(effect func(dice) proxy.Effect, percent uint64, filters ...proxy.
 	}
 }
 
+// staleScaleDown empties a Fleet whose latest allocations the controller has yet to see. Chance alone seldom does.
+func staleScaleDown(l *lane) bool {
+	const allocations = 4
+	resize := func(size int) bool {
+		ctx, cancel := context.WithTimeout(l.ctx, callTimeout)
+		defer cancel()
+		return wholeFleet.resize(ctx, l.namespace, size) == nil
+	}
+	ready := func(s *history.Server) bool { return s.Fleet == wholeFleet.name && serving(s) && !s.InMatch() }
+	l.steering.Lock()
+	defer l.steering.Unlock()
+	resize(24)
+	for tries := 0; tries < 200 && len(l.servers(ready)) < 2*allocations; tries++ {
+		sleep(l.ctx, 100*time.Millisecond)
+	}
+
+	l.begin(controllerAgent)
+	defer network.Inject(proxy.SlowWatches(time.Minute), proxy.From(controllerAgent), proxy.To("gameservers")).Heal()
+	var granted atomic.Bool
+	var calls sync.WaitGroup
+	for range allocations {
+		via := pick(l.dice, l.frontEnds...)
+		calls.Go(func() {
+			if server, _ := l.call(via, l.newRequest(wholeFleet, false)); server != "" {
+				granted.Store(true)
+			}
+		})
+	}
+	calls.Wait()
+	defer resize(12)
+	defer l.hold()
+	return resize(0) && granted.Load()
+}
+
 func workloadFaults() []fault {
 	return []fault{
-		{"kill sidecar", harmSidecar(func(_ *lane, pid int) bool { return syscall.Kill(pid, syscall.SIGKILL) == nil })},
-		{"pause sidecar", harmSidecar(func(l *lane, pid int) bool {
+		{"kill sidecar", harmSidecar(killSidecar)},
+		{"pause sidecar", harmSidecar(func(l *lane, _ game, pid int) bool {
 			resume, ok := freeze(l.t, pid)
 			if ok {
 				// Up to longer than it takes to fail the health check.
@@ -222,7 +263,7 @@ func workloadFaults() []fault {
 	}
 }
 
-func harmSidecar(harm func(l *lane, pid int) bool) func(*lane) bool {
+func harmSidecar(harm func(l *lane, g game, pid int) bool) func(*lane) bool {
 	return func(l *lane) bool {
 		games := l.realGames()
 		if len(games) == 0 {
@@ -231,8 +272,23 @@ func harmSidecar(harm func(l *lane, pid int) bool) func(*lane) bool {
 		g := pick(l.dice, games...)
 		pid := g.pid(agonesv1.SidecarContainerName)
 		l.begin(g.Name)
-		return pid != 0 && harm(l, pid)
+		return pid != 0 && harm(l, g, pid)
 	}
+}
+
+func killSidecar(l *lane, g game, pid int) bool {
+	l.restarting.Store(g.Name, true)
+	defer l.restarting.Delete(g.Name)
+	if syscall.Kill(pid, syscall.SIGKILL) != nil {
+		return false
+	}
+	testcluster.WaitForExit(l.t, pid)
+	g.awaited = true
+	if probe, ok := g.probe(g.read); ok {
+		probe.Call = "read after a restart"
+		l.recordProbes([]history.Probe{probe})
+	}
+	return true
 }
 
 func deletePod(l *lane) bool {

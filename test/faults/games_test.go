@@ -26,21 +26,27 @@ const probePatience = 90 * time.Second
 type game struct {
 	*history.Server
 	run *run
+	// awaited is set for the one caller that waits for a killed sidecar to return.
+	awaited bool
 }
 
 func (r *run) realGames() (games []game) {
 	for _, s := range r.servers(func(s *history.Server) bool { return s.Node == devdir.NodeProcess && serving(s) }) {
-		games = append(games, game{s, r})
+		games = append(games, game{Server: s, run: r})
 	}
 	return games
 }
 
-// whileLive returns a context that ends when the game is seen to be over.
+// whileLive returns a context that ends when the game is seen to be over, or
+// loses its sidecar, which cannot start again while the API server is away.
 func (g game) whileLive(ctx context.Context) (context.Context, context.CancelFunc) {
 	ctx, cancel := context.WithCancel(ctx)
 	go func() {
 		for live := true; live && sleep(ctx, 100*time.Millisecond); {
 			g.run.View(func(w *history.World) { live = w.Servers[g.Name].Server.Live() && !g.run.isDoomed(g.Name) })
+			if _, restarting := g.run.restarting.Load(g.Name); restarting && !g.awaited {
+				break
+			}
 		}
 		cancel()
 	}()

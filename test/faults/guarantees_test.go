@@ -40,7 +40,11 @@ type run struct {
 	frontEnds []frontEnd
 	recent    recent
 	// doomed holds the servers and nodes that the run has set out to end.
-	doomed               sync.Map
+	doomed sync.Map
+	// steering keeps the operator from undoing a size that a fault depends on.
+	steering sync.Mutex
+	// restarting holds the servers whose sidecar was killed and has yet to answer.
+	restarting           sync.Map
 	tokens, acknowledged atomic.Int64
 }
 

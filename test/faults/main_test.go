@@ -21,6 +21,7 @@ import (
 
 var (
 	seeds     = flag.String("seeds", "1", "seeds of the traffic and the faults, a run for each, separated by spaces")
+	kinds     = flag.String("faults", "", "inflict only the kinds of fault that match this regular expression")
 	duration  = flag.Duration("duration", 30*time.Second, "how long to go on starting faults")
 	histories = flag.String("histories", "", "folder in which to save the histories; by default only one with a violation is kept")
 	outage    = flag.Duration("outage", 15*time.Second, "how long the API server stays down")

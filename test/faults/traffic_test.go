@@ -127,6 +127,9 @@ func (r *run) repeater(d dice, fleets ...fleet) func(context.Context) {
 func (r *run) operator(d dice) func(context.Context) {
 	return func(ctx context.Context) {
 		for version := 1; sleep(ctx, d.between(500*time.Millisecond, 3*time.Second)); version++ {
+			if !r.steering.TryLock() {
+				continue
+			}
 			call, cancel := context.WithTimeout(r.ctx, callTimeout)
 			switch roll := d.IntN(100); {
 			case roll < 65:
@@ -140,6 +143,7 @@ func (r *run) operator(d dice) func(context.Context) {
 					strategy, versionLabel, version)
 			}
 			cancel()
+			r.steering.Unlock()
 		}
 	}
 }
