@@ -39,6 +39,8 @@ type lane struct {
 	dice
 	t       *testing.T
 	current history.Fault
+	// repeats has the lane ask again, after each fault, for what was granted before it.
+	repeats bool
 }
 
 // deal goes through a shuffled deck, again and again, so that a long run has every kind.
@@ -52,10 +54,32 @@ func (l *lane) deal(deck []fault, until time.Duration) {
 				return
 			}
 			l.current = history.Fault{Kind: deck[i].kind}
+			earlier := l.runningRequests(denseFleet, wholeFleet, scaledFleet, realFleet)
 			hit := deck[i].inflict(l)
 			l.Add(history.Event{Fault: &history.Fault{Kind: l.current.Kind, Target: l.current.Target, Healed: true, Missed: !hit}})
+			if l.repeats {
+				l.repeat(earlier)
+			}
 		}
 	}
+}
+
+// repeat insists on answers to a few requests, which random repeats seldom get just after a restart.
+func (l *lane) repeat(earlier []granted) {
+	ctx, cancel := context.WithTimeout(l.ctx, 30*time.Second)
+	defer cancel()
+	var calls sync.WaitGroup
+	for _, i := range l.Perm(len(earlier))[:min(len(earlier), 8)] {
+		own := l.fork()
+		calls.Go(func() {
+			for ok := true; ok; ok = sleep(ctx, 500*time.Millisecond) {
+				if _, err := l.call(pick(own, l.frontEnds...), earlier[i].request); err == nil {
+					return
+				}
+			}
+		})
+	}
+	calls.Wait()
 }
 
 // rest mostly waits until requests succeed again: a fault in a cluster that does nothing tests nothing.

@@ -90,7 +90,7 @@ func runUnderFaults(t *testing.T, d dice) {
 	until := r.Now() + *duration
 	var lanes sync.WaitGroup
 	for i, deck := range [][]fault{processFaults(), networkFaults(), workloadFaults()} {
-		l := &lane{run: r, dice: d.fork()}
+		l := &lane{run: r, dice: d.fork(), repeats: i == 0}
 		lanes.Go(func() {
 			t.Run(fmt.Sprint("lane", i), func(t *testing.T) {
 				l.t = t

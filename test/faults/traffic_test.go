@@ -106,15 +106,25 @@ func (r *recent) of(f fleet) []granted {
 	return slices.Clone(r.byFleet[f.name])
 }
 
+// runningRequests returns the recent requests whose matches still run.
+func (r *run) runningRequests(fleets ...fleet) (running []granted) {
+	for _, f := range fleets {
+		running = append(running, r.recent.of(f)...)
+	}
+	r.View(func(w *history.World) {
+		running = slices.DeleteFunc(running, func(g granted) bool { return !w.Servers[g.server].Server.InMatch() })
+	})
+	return running
+}
+
 // repeater sends acknowledged requests again, mostly while their matches run.
 func (r *run) repeater(d dice, fleets ...fleet) func(context.Context) {
 	return func(ctx context.Context) {
 		for sleep(ctx, d.between(0, 200*time.Millisecond)) {
-			candidates := r.recent.of(pick(d, fleets...))
-			if d.percent(95) {
-				r.View(func(w *history.World) {
-					candidates = slices.DeleteFunc(candidates, func(g granted) bool { return !w.Servers[g.server].Server.InMatch() })
-				})
+			f := pick(d, fleets...)
+			candidates := r.runningRequests(f)
+			if d.percent(5) {
+				candidates = r.recent.of(f)
 			}
 			if len(candidates) > 0 {
 				_, _ = r.call(pick(d, r.frontEnds...), pick(d, candidates...).request)
