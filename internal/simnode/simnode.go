@@ -182,7 +182,7 @@ func (s *simulator) sync(ctx context.Context, key cache.ObjectName) error {
 		return s.collectOrphan(ctx, pod)
 	case !isSimulated(node):
 		return nil
-	case pod.DeletionTimestamp != nil && *pod.DeletionGracePeriodSeconds > 0:
+	case awaitsRemoval(pod):
 		return nodeapi.Remove(ctx, s.client, pod)
 	case pod.DeletionTimestamp != nil:
 		return nil // a finalizer holds it
@@ -198,6 +198,12 @@ func (s *simulator) sync(ctx context.Context, key cache.ObjectName) error {
 		return ignoreStale(err)
 	}
 	return s.once(key, versions{server: server.ResourceVersion}, func() error { return s.markReady(ctx, pod, server) })
+}
+
+// awaitsRemoval reports whether a Pod's deletion needs its node. The API server stores a grace
+// period of zero before it removes a Pod, and does not finish that if it dies in between.
+func awaitsRemoval(pod *corev1.Pod) bool {
+	return pod.DeletionTimestamp != nil && (*pod.DeletionGracePeriodSeconds > 0 || len(pod.Finalizers) == 0)
 }
 
 // once makes a conditional write unless it was already made over the same version.
