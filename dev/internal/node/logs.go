@@ -117,7 +117,7 @@ func (n *Node) writeLog(w http.ResponseWriter, r *http.Request) error {
 		_, now, err := n.containerStatus(r)
 		more := options.follow && err == nil && now.State.Running != nil && now.RestartCount == attempt
 		if _, err := io.Copy(w, rest); err != nil || !more || rest.N == 0 {
-			return nil //nolint:nilerr // the reader has left
+			return nil // the reader has left
 		}
 		_ = http.NewResponseController(w).Flush()
 		select {
