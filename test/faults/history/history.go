@@ -39,9 +39,17 @@ type Event struct {
 	Census  *PortRange `json:"census,omitempty"`
 }
 
+// shownHolders keeps the events of a dense server to a line each.
+const shownHolders = 6
+
 func (e Event) String() string {
 	at := e.At
 	e.At = 0
+	if s := e.Server; s != nil && len(s.Holders) > shownHolders {
+		short, hidden := *s, len(s.Holders)-shownHolders
+		short.Holders = append([]string{fmt.Sprintf("(%d more)", hidden)}, s.Holders[hidden:]...)
+		e.Server = &short
+	}
 	line, _ := json.Marshal(e) // An Event holds nothing that JSON cannot.
 	return fmt.Sprintf("%8.3fs {%s", at.Seconds(), line[len(`{"at":0,`):])
 }
