@@ -6,13 +6,11 @@ import (
 	"errors"
 	"fmt"
 	"math"
-	"slices"
 	"strconv"
 	"strings"
 	"time"
 
 	"k8s.io/apimachinery/pkg/util/intstr"
-	"k8s.io/apimachinery/pkg/util/validation/field"
 
 	"github.com/regatta-gs/regatta/internal/roster"
 	agonesv1 "github.com/regatta-gs/regatta/pkg/apis/agones/v1"
@@ -44,10 +42,14 @@ type demand struct {
 	fleet *agonesv1.Fleet
 	// counts are of the servers as they are now, which the Fleet's status may not show yet.
 	counts roster.Counts
+	// untried is how many more servers there are, of templates that have yet to work. They promise no capacity.
+	untried int32
 	// idle holds the servers that scaling down would remove, in that order.
 	idle []*agonesv1.GameServer
 	now  time.Time
 }
+
+func (d demand) replicas() int32 { return d.counts.Replicas() + d.untried }
 
 // policy is a FleetAutoscalerPolicy with the connections and plug-in that it keeps between evaluations.
 type policy interface {
@@ -105,14 +107,10 @@ func compileEntry(spec *autoscalingv1.FleetAutoscalerPolicy, applied autoscaling
 	return e
 }
 
-// runnable applies the rules of admission, but for those that do not stop a policy from working.
+// runnable applies the rules of admission.
 func runnable(spec *autoscalingv1.FleetAutoscalerPolicy, rules agonesv1.Rules) error {
 	alone := autoscalingv1.FleetAutoscaler{Spec: autoscalingv1.FleetAutoscalerSpec{Policy: *spec}}
-	// At the zero time no schedule has ended. Agones admits any bounds inside a schedule, and uses them as they are.
-	return slices.DeleteFunc(alone.Validate(rules, time.Time{}), func(err *field.Error) bool {
-		name := err.Field[strings.LastIndex(err.Field, ".")+1:]
-		return strings.HasPrefix(name, "min") || strings.HasPrefix(name, "max")
-	}).ToAggregate()
+	return alone.Validate(rules, time.Time{}).ToAggregate() // At the zero time no schedule has ended.
 }
 
 // invalid stands in for a policy that cannot be run.

@@ -11,6 +11,7 @@ import (
 	scalev1 "k8s.io/api/autoscaling/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/regatta-gs/regatta/internal/rollout"
 	"github.com/regatta-gs/regatta/internal/roster"
 	"github.com/regatta-gs/regatta/internal/scaledown"
 	agonesv1 "github.com/regatta-gs/regatta/pkg/apis/agones/v1"
@@ -109,9 +110,16 @@ func (s *scaler) evaluate(ctx context.Context) outcome {
 		return outcome{reason: autoscalingv1.ReasonFleetNotFound, err: err}
 	}
 	answer, by, err := s.policy.decide(ctx, d)
+	// A remote entry may have taken many seconds to fail, in which demand has moved on.
+	if err == nil && by.local() && slices.ContainsFunc(s.policy, func(e entry) bool { return !e.local() }) {
+		if d, err = s.observe(true); err != nil {
+			return outcome{reason: autoscalingv1.ReasonFleetNotFound, err: err}
+		}
+		answer, err = by.decide(ctx, d)
+	}
 	switch {
 	case errors.Is(err, errInactive):
-		return outcome{decision: decision{replicas: d.fleet.Spec.Replicas}, current: d.counts.Replicas(), reason: autoscalingv1.ReasonScheduleInactive, err: err}
+		return outcome{decision: decision{replicas: d.fleet.Spec.Replicas}, current: d.replicas(), reason: autoscalingv1.ReasonScheduleInactive, err: err}
 	case err != nil:
 		return outcome{reason: autoscalingv1.ReasonPolicyFailed, err: err}
 	}
@@ -150,7 +158,13 @@ func (s *scaler) observe(ranked bool) (demand, error) {
 	}
 	d := demand{fleet: fleet, now: time.Now()}
 	counts := make([]roster.Counts, len(sets))
+	proven := func(set *agonesv1.GameServerSet) bool { return rollout.Proven(set, s.Roster.Tally(set.UID)) }
+	someProven := slices.ContainsFunc(sets, proven)
 	for i, set := range sets {
+		if someProven && !proven(set) {
+			d.untried += s.Roster.Tally(set.UID).Replicas()
+			continue
+		}
 		if !ranked {
 			counts[i] = s.Roster.Tally(set.UID).Counts
 			continue
@@ -168,7 +182,7 @@ func (s *scaler) observe(ranked bool) (demand, error) {
 
 // resize writes through the scale subresource, which needs no admission webhook.
 func (s *scaler) resize(ctx context.Context, d demand, answer decision, by *entry) outcome {
-	result := outcome{decision: answer, entry: by, current: d.counts.Replicas()}
+	result := outcome{decision: answer, entry: by, current: d.replicas()}
 	if answer.replicas == d.fleet.Spec.Replicas {
 		return result
 	}

@@ -156,3 +156,10 @@ func TestFleetAutoscalerExamplesAreAdmitted(t *testing.T) {
 		}
 	}
 }
+
+func TestFleetScaledByAScheduleWhoseMinimumIsBelowItsBuffer(t *testing.T) {
+	t.Parallel()
+	f := fleettest.Start(t, cluster, fleettest.Game(testcluster.GameImage))
+	f.Autoscale("chain", 1, "{type: Chain, chain: [{type: Schedule, schedule: {policy: {type: Buffer, buffer: {bufferSize: 2, minReplicas: 1, maxReplicas: 5}}}}]}")
+	f.WaitForSize(2)
+}

@@ -5,6 +5,7 @@ import (
 	"io"
 	"net/http"
 	"net/http/httptest"
+	"sync"
 	"testing"
 	"time"
 
@@ -214,4 +215,41 @@ func TestASecondAutoscalerStandsBy(t *testing.T) {
 		t.Fatal(err)
 	}
 	f.WaitForSize(4)
+}
+
+func TestAChainScalesOnTheDemandAfterASlowWebhook(t *testing.T) {
+	t.Parallel()
+	f := fleettest.Start(t, cluster, replicas(5))
+	asked, answer := make(chan struct{}), make(chan struct{})
+	announce := sync.OnceFunc(func() { close(asked) })
+	slow := webhook(t, func(w http.ResponseWriter, r *http.Request) {
+		announce()
+		select {
+		case <-answer:
+		case <-t.Context().Done():
+		}
+		http.NotFound(w, r)
+	})
+	f.Autoscale("scaler", never, fmt.Sprintf("{type: Chain, chain: [{%s}, %s]}", slow, bufferOf(2)))
+	<-asked
+	f.Allocate("v1", 3)
+	f.WaitFor("the matches are counted", func(fleet *agonesv1.Fleet) bool { return fleet.Status.AllocatedReplicas == 3 })
+	close(answer)
+	f.WaitForAutoscaler("scaler", autoscalingv1.ReasonWithinLimits)
+	if fleet := f.WaitForSize(5); fleet.Generation != 1 {
+		t.Errorf("the Fleet was resized %d times", fleet.Generation-1)
+	}
+}
+
+func TestABrokenBuildsServersAreNotCapacity(t *testing.T) {
+	t.Parallel()
+	f := fleettest.Start(t, cluster, withRooms, replicas(4))
+	f.Apply(build("v2"), simulate("never-ready"))
+	f.WaitForServers(census{"v1 Ready": 4, "v2 Scheduled": 1})
+	f.Autoscale("scaler", never, "{type: Counter, counter: {key: rooms, bufferSize: 40, maxCapacity: 500}}")
+	if status, _ := f.WaitForAutoscaler("scaler", autoscalingv1.ReasonWithinLimits); status.CurrentReplicas != 5 || status.DesiredReplicas != 4 {
+		t.Errorf("status: %+v", status)
+	}
+	f.Patch(f.Servers("v1 Ready")[0].Name, `{"status":{"counters":{"rooms":{"count":6}}}}`)
+	f.WaitForServers(census{"v1 Ready": 5, "v2 Scheduled": 2})
 }

@@ -65,5 +65,6 @@ func (v validator) schedule(s *SchedulePolicy, path *field.Path) field.ErrorList
 	if _, err := time.ParseDuration(period.Duration); err != nil && period.Duration != "" {
 		errs = append(errs, field.Invalid(periodPath.Child("duration"), period.Duration, `must be a duration such as "2h45m"`))
 	}
+	v.scheduled = true
 	return append(errs, v.policy(&s.Policy, path.Child("policy"), SchedulePolicyType, ChainPolicyType)...)
 }

@@ -47,6 +47,8 @@ func sameFault(a, b *field.Error) bool {
 type validator struct {
 	rules agonesv1.Rules
 	now   time.Time
+	// scheduled is set inside a schedule, where Agones admits any bounds and an empty buffer.
+	scheduled bool
 }
 
 // policy checks the block that p's type names. Excluded types may not be used at this depth.
@@ -64,11 +66,11 @@ func (v validator) policy(p *FleetAutoscalerPolicy, path *field.Path, excluded .
 	}
 	switch {
 	case p.Type == BufferPolicyType && p.Buffer != nil:
-		return validateBuffer(p.Buffer.BufferSize, int64(p.Buffer.MinReplicas), int64(p.Buffer.MaxReplicas), "Replicas", path)
+		return v.buffer(p.Buffer.BufferSize, int64(p.Buffer.MinReplicas), int64(p.Buffer.MaxReplicas), "Replicas", path)
 	case p.Type == CounterPolicyType && p.Counter != nil:
-		return p.Counter.validate(path)
+		return v.capacity(p.Counter, path)
 	case p.Type == ListPolicyType && p.List != nil:
-		return (*CounterPolicy)(p.List).validate(path)
+		return v.capacity((*CounterPolicy)(p.List), path)
 	case p.Type == WebhookPolicyType && p.Webhook != nil:
 		return p.Webhook.validate(path)
 	case p.Type == WasmPolicyType && p.Wasm != nil:
@@ -97,11 +99,11 @@ func (v validator) gate(t FleetAutoscalerPolicyType) (name string, on bool) {
 	}
 }
 
-// validateBuffer checks a buffer against its bounds, which are named min<unit> and max<unit>.
-func validateBuffer(size intstr.IntOrString, least, most int64, unit string, path *field.Path) field.ErrorList {
+// buffer checks a buffer against its bounds, which are named min<unit> and max<unit>.
+func (v validator) buffer(size intstr.IntOrString, least, most int64, unit string, path *field.Path) field.ErrorList {
 	var errs field.ErrorList
 	sizePath, leastPath := path.Child("bufferSize"), path.Child("min"+unit)
-	if least > most {
+	if least > most && !v.scheduled {
 		errs = append(errs, field.Invalid(leastPath, least, "must not exceed max"+unit))
 	}
 	if size.Type == intstr.String {
@@ -109,12 +111,15 @@ func validateBuffer(size intstr.IntOrString, least, most int64, unit string, pat
 		if percent, err := strconv.Atoi(digits); !marked || err != nil || percent < 1 || percent > 99 {
 			errs = append(errs, field.Invalid(sizePath, size.StrVal, "must be a number, or a whole percentage from 1% to 99%"))
 		}
-		if least < 1 {
+		if least < 1 && !v.scheduled {
 			errs = append(errs, field.Invalid(leastPath, least, "must be at least 1 when bufferSize is a percentage"))
 		}
 		return errs
 	}
 	buffer := int64(size.IntVal)
+	if v.scheduled && buffer >= 0 {
+		return nil
+	}
 	if buffer <= 0 {
 		errs = append(errs, field.Invalid(sizePath, buffer, "must be at least 1"))
 	}
@@ -127,8 +132,8 @@ func validateBuffer(size intstr.IntOrString, least, most int64, unit string, pat
 	return errs
 }
 
-func (p *CounterPolicy) validate(path *field.Path) field.ErrorList {
-	errs := validateBuffer(p.BufferSize, p.MinCapacity, p.MaxCapacity, "Capacity", path)
+func (v validator) capacity(p *CounterPolicy, path *field.Path) field.ErrorList {
+	errs := v.buffer(p.BufferSize, p.MinCapacity, p.MaxCapacity, "Capacity", path)
 	if p.Key == "" {
 		errs = append(errs, field.Required(path.Child("key"), "must name a counter or list of the Fleet's template"))
 	}

@@ -43,6 +43,11 @@ var verdicts = map[string]string{
 	"{type: Schedule, schedule: {activePeriod: {timezone: Mars, startCron: TZ=UTC, duration: 1d}, policy: {type: List}}}": "Invalid schedule.activePeriod.timezone, " +
 		"Invalid schedule.activePeriod.startCron, Invalid schedule.activePeriod.duration, Required schedule.policy.list",
 	`{type: Schedule, schedule: {between: {start: "2041-01-01T00:00:00Z", end: "2040-01-01T00:00:00Z"}, ` + inner + "}}": "Invalid schedule.between",
+	"{type: Schedule, schedule: {policy: {type: Buffer, buffer: {bufferSize: 4, minReplicas: 3, maxReplicas: 7}}}}":      "",
+	"{type: Schedule, schedule: {policy: {type: Buffer, buffer: {bufferSize: 0, maxReplicas: 7}}}}":                      "",
+	"{type: Schedule, schedule: {policy: {type: Counter, counter: {key: a, bufferSize: 10%, maxCapacity: 7}}}}":          "",
+	"{type: Schedule, schedule: {policy: {type: Buffer, buffer: {bufferSize: 100%, maxReplicas: 7}}}}":                   "Invalid schedule.policy.buffer.bufferSize",
+	"{type: Schedule, schedule: {policy: {type: Buffer, buffer: {bufferSize: -1, maxReplicas: 7}}}}":                     "Invalid schedule.policy.buffer.bufferSize",
 	ended:                      "Invalid schedule.between.end",
 	"{type: Chain, chain: []}": "Required chain",
 	"{type: Chain, chain: [{" + goodBuffer + "}, {" + goodBuffer + "}]}":    "",
