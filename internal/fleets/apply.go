@@ -10,6 +10,7 @@ import (
 	"slices"
 
 	jsonpatch "github.com/evanphx/json-patch/v5"
+	appsv1 "k8s.io/api/apps/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -29,12 +30,17 @@ const (
 
 // apply carries out a step. Its writes are each safe without the others, so any may fail or be the last.
 func (c *Controller) apply(ctx context.Context, o *observation, step rollout.Step) error {
+	var err error
 	if o.active.GameServerSet == nil {
-		if err := c.createSet(ctx, o, step.Active); err != nil {
-			return err // Old sets keep serving until there is a new one.
-		}
+		err = c.createSet(ctx, o, step.Active)
 	}
-	errs := []error{c.updateSet(ctx, o.fleet, o.active.GameServerSet, o.orderedActive(step.Active), "active")}
+	switch {
+	case err == nil:
+		err = c.updateSet(ctx, o.fleet, o.active.GameServerSet, o.orderedActive(step.Active), "active")
+	case o.fleet.Spec.Strategy.Type == appsv1.RecreateDeploymentStrategyType:
+		return err // Old sets keep serving until there is a new one.
+	}
+	errs := []error{err}
 	for i, old := range o.old {
 		if step.Old[i].Delete {
 			errs = append(errs, c.deleteSet(ctx, o.fleet, old.GameServerSet))

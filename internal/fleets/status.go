@@ -75,7 +75,10 @@ func (m *memory) rolledOut(o *observation, p progress) bool {
 	}
 	m.owed = max(0, min(m.owed, missing))
 	m.set, m.replicas, m.successes = o.active.UID, o.fleet.Spec.Replicas, tally.Successes
-	return !blocked && m.owed == 0 && tally.Ready+tally.Starting <= p.want
+	// A surplus means an unfinished scale-down, unless that was done and it is a drain's surge.
+	stored := meta.FindStatusCondition(o.fleet.Status.Conditions, agonesv1.ConditionRolledOut)
+	done := stored != nil && stored.Status == metav1.ConditionTrue && stored.ObservedGeneration == o.fleet.Generation
+	return !blocked && m.owed == 0 && (done || tally.Ready+tally.Starting <= p.want)
 }
 
 func (c *Controller) writeStatus(ctx context.Context, o *observation) error {

@@ -89,6 +89,8 @@ func (s State) movable(have sorting, wantIdle int) []*agonesv1.GameServer {
 	switch {
 	case have.noRoom:
 		floor = 0
+	case rollout.Retiring(s.Set): // Another set makes the replacements, once these have gone.
+		floor = have.ready - s.Spare
 	case !s.Rolling:
 		floor = max(wantIdle-rollout.Unavailable(s.Strategy, wantIdle), min(wantIdle, 1))
 	}

@@ -116,6 +116,7 @@ func TestPlan(t *testing.T) {
 		"or when they find no room":                {5, cordoned + "Starting+stuck", nil, "stop a, stop b, stop c, stop d"},
 		"the last Ready server is replaced first":  {1, "Ready@cordoned", nil, "create 1"},
 		"a drain during a rollout only surges":     {4, cordoned, rolling(4), "create 1"},
+		"a set that cannot surge spends the spare": {4, cordoned, func(s *State) { retiring(s); rolling(2)(s) }, "stop a, stop b"},
 		"a drain leaves matches":                   {2, "Allocated@cordoned Reserved@lost", nil, ""},
 		"starting servers leave at once":           {1, "Scheduled@cordoned", nil, "stop a"},
 		"a node gets time to come back":            {2, "Ready@silent Scheduled@lost+new", nil, ""},

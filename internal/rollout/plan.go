@@ -23,6 +23,8 @@ type Set struct {
 	Empty bool
 	// Proven is true if the set has ever had a Ready server.
 	Proven bool
+	// CrashLooping is true if its latest servers have died before they were Ready.
+	CrashLooping bool
 }
 
 // State is a Fleet as it stands.
@@ -60,13 +62,17 @@ func Plan(s State) Step {
 		oldMatches += old.InMatch
 	}
 	step := Step{Active: max(0, s.Replicas-oldMatches), Old: make([]Orders, len(s.Old))}
+	lastResort := -1
 	if s.Strategy.Type != appsv1.RecreateDeploymentStrategyType {
+		if step.Active > 0 && !s.Active.Proven {
+			lastResort = s.fallback()
+		}
 		s.keepCapacity(&step)
 		s.limitSurge(&step)
 	}
 	for i, old := range s.Old {
 		// A set that may still create servers is not known to be empty.
-		step.Old[i].Delete = old.Empty && old.Replicas == 0 && step.Old[i].Replicas == 0
+		step.Old[i].Delete = old.Empty && old.Replicas == 0 && step.Old[i].Replicas == 0 && i != lastResort
 	}
 	return step
 }
@@ -105,10 +111,12 @@ func (s State) fallback() int {
 	if s.Active.Proven && !s.Failing {
 		return -1
 	}
-	return slices.IndexFunc(s.Old, func(old Set) bool {
-		// Once a rollout is over, later trouble does not bring an old template back.
-		return old.Proven && (!s.Active.Proven || old.Replicas > 0)
-	})
+	// Once a rollout is over, later trouble does not bring an old template back.
+	worked := func(old Set) bool { return old.Proven && (!s.Active.Proven || old.Replicas > 0) }
+	if i := slices.IndexFunc(s.Old, func(old Set) bool { return worked(old) && !old.CrashLooping }); i >= 0 {
+		return i
+	}
+	return slices.IndexFunc(s.Old, worked)
 }
 
 // limitSurge lets sets grow only into room that is free now, not into room that this step will free.

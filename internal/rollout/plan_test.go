@@ -73,6 +73,12 @@ func TestPlan(t *testing.T) {
 			State{Replicas: 2, Active: settled(2, 0), Old: []Set{empty.sized(1)}}, Step{2, keep(0)}},
 		"the last template that worked is kept even when empty": {
 			State{Replicas: 4, Active: starting(1), Old: []Set{empty}}, Step{1, keep(4)}},
+		"and when it has made room with its only server": {
+			State{Replicas: 1, Cramped: true, Active: starting(1), Old: []Set{empty}}, Step{1, keep(0)}},
+		"but not for a Fleet of 0": {
+			State{Old: []Set{empty}}, Step{0, []Orders{{Delete: true}}}},
+		"growth skips a template that has stopped working": {
+			State{Replicas: 4, Old: []Set{{Proven: true, CrashLooping: true}, settled(3, 0)}}, Step{1, []Orders{{}, {Replicas: 4}}}},
 		"growth skips a template that never worked": {
 			State{Replicas: 12, Old: []Set{starting(2), settled(8, 0)}}, Step{1, []Orders{{}, {Replicas: 12}}}},
 		"with nothing that ever worked, there is nothing to keep": {

@@ -38,13 +38,14 @@ func Proven(set *agonesv1.GameServerSet, tally roster.Tally) bool {
 // Describe returns what Plan needs to know of a set.
 func Describe(set *agonesv1.GameServerSet, tally roster.Tally) Set {
 	return Set{
-		Replicas: int(set.Spec.Replicas),
-		Retiring: Retiring(set),
-		Servers:  int(tally.Replicas()),
-		Ready:    int(tally.Ready),
-		InMatch:  int(tally.InMatch()),
-		Empty:    tally.Owned == 0,
-		Proven:   Proven(set, tally),
+		Replicas:     int(set.Spec.Replicas),
+		Retiring:     Retiring(set),
+		Servers:      int(tally.Replicas()),
+		Ready:        int(tally.Ready),
+		InMatch:      int(tally.InMatch()),
+		Empty:        tally.Owned == 0,
+		Proven:       Proven(set, tally),
+		CrashLooping: tally.CrashLooping(),
 	}
 }
 

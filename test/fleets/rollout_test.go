@@ -179,6 +179,15 @@ func TestStallGivesItsCause(t *testing.T) {
 	})
 }
 
+func TestAFleetWhoseNewSetIsRefusedStillFollowsItsSize(t *testing.T) {
+	t.Parallel()
+	f := fleettest.Start(t, cluster, replicas(2))
+	f.Apply(build("v2"), func(f *agonesv1.Fleet) { f.Spec.Template.Finalizers = []string{"not a name"} })
+	f.WaitForReason(agonesv1.ReasonCreateRefused)
+	f.Apply(replicas(4))
+	f.WaitForServers(census{"v1 Ready": 4})
+}
+
 func TestRolloutWithNoRoomForASurge(t *testing.T) {
 	t.Parallel()
 	pool := newPool(t, 1, 4)
