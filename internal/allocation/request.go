@@ -66,6 +66,8 @@ type Request struct {
 	Wait   time.Duration                         `json:"wait,omitempty"`
 	Strict bool                                  `json:"strict,omitempty"`
 	DryRun bool                                  `json:"dryRun,omitempty"`
+	// EndWait, once closed, cuts the wait short. Unlike cancelling, it lets a write that is under way be answered.
+	EndWait <-chan struct{} `json:"-"`
 }
 
 // NewRequest gives gsa its defaults and turns it into a Request, or reports all

@@ -200,6 +200,16 @@ func TestGracefulStopOfTheLeaderFailsNoRequest(t *testing.T) {
 	}
 }
 
+func TestAFollowerThatStopsAnswersItsWaiters(t *testing.T) {
+	leader, followers := roles(t)
+	waiter := askInBackground(t.Context(), followers[0], waiting(wholeServer(cluster.BareNamespace(t))))
+	awaitMetric(t, []replica{leader}, "regatta_allocation_waiting_requests 1\n")
+	cluster.Kill(t, followers[0].Name, syscall.SIGTERM)
+	if got := <-waiter; status.Code(got.err) != codes.ResourceExhausted {
+		t.Errorf("got %+v, want the answer that there is no server", got)
+	}
+}
+
 func TestWaiterThatLeavesAFollowerGetsNoServer(t *testing.T) {
 	namespace := cluster.BareNamespace(t)
 	leader, followers := roles(t)

@@ -198,6 +198,23 @@ func TestWaitersAreServedInOrderOfArrival(t *testing.T) {
 	_ = waiters[3].fails(allocation.NotLeader)
 }
 
+func TestAWaitThatIsCutShortStillHearsOfItsWrite(t *testing.T) {
+	r := start(t, "a")
+	r.holding.Store(true)
+	endWait := make(chan struct{})
+	request := r.whole("")
+	request.Wait, request.EndWait = time.Hour, endWait
+	granted := r.ask(request)
+	held := receive(t, r.held)
+	waiter := r.ask(request)
+	r.awaitLoad(1, 1)
+
+	close(endWait)
+	waiter.gets("")
+	held.pass()
+	granted.gets("a")
+}
+
 func TestWaiterIsServedWhenANodeRecoversAndOtherwiseTimesOut(t *testing.T) {
 	r := start(t, "a")
 	r.SetNode("node-"+r.namespace, index.NodeDown)

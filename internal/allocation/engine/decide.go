@@ -22,6 +22,7 @@ type ticket struct {
 	term      Term
 	waits     bool
 	waitUntil time.Time
+	endWait   <-chan struct{}
 
 	hasID       bool
 	id          index.ID
@@ -52,6 +53,7 @@ func newTicket(ctx context.Context, request allocation.Request, term Term) *tick
 		term:      term,
 		waits:     request.Wait > 0,
 		waitUntil: time.Now().Add(request.Wait),
+		endWait:   request.EndWait,
 		state:     allocationv1.GameServerAllocationUnAllocated,
 		done:      make(chan struct{}),
 	}

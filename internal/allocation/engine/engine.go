@@ -127,11 +127,11 @@ func (e *Engine) dryRun(request allocation.Request) allocation.Status {
 // await returns the answer to an admitted ticket.
 func (e *Engine) await(t *ticket) (allocation.Status, error) {
 	var expired <-chan time.Time
-	var closing <-chan struct{}
+	var closing, endWait <-chan struct{}
 	if t.waits {
 		timer := time.NewTimer(time.Until(t.waitUntil))
 		defer timer.Stop()
-		expired, closing = timer.C, t.closing()
+		expired, closing, endWait = timer.C, t.closing(), t.endWait
 	}
 	for {
 		select {
@@ -140,6 +140,10 @@ func (e *Engine) await(t *ticket) (allocation.Status, error) {
 		case <-expired:
 		case <-closing:
 			closing = nil
+		case <-endWait:
+			e.mu.Lock()
+			endWait, t.waitUntil = nil, time.Time{}
+			e.mu.Unlock()
 		case <-t.ctx.Done():
 			// A ticket that has a server is dropped when its write is put together.
 			e.reconsider(t)

@@ -189,6 +189,8 @@ func (e *Engine) admitInTurn(t *ticket) (bool, error) {
 		select {
 		case <-turn:
 		case <-expired:
+		case <-t.endWait:
+			t.endWait, t.waitUntil = nil, time.Time{}
 		case <-t.closing():
 			return false, errNotLeader()
 		case <-t.ctx.Done():

@@ -5,6 +5,7 @@ import (
 	"crypto/tls"
 	"errors"
 	"fmt"
+	"io"
 	"sync"
 	"time"
 
@@ -63,7 +64,7 @@ func (l *link) forward(ctx context.Context, leader lease.Leader, request allocat
 
 	var answer reply
 	var sentTo grpcpeer.Peer
-	switch err := conn.Invoke(ctx, fullMethod, &request, &answer, grpc.Peer(&sentTo)); {
+	switch err := call(ctx, conn, &request, &answer, grpc.Peer(&sentTo)); {
 	case err != nil && sentTo.Addr == nil:
 		return allocation.Status{}, fmt.Errorf("%w: %w", errUnreached, err)
 	case err != nil:
@@ -73,6 +74,31 @@ func (l *link) forward(ctx context.Context, leader lease.Leader, request allocat
 	default:
 		return answer.Status, nil
 	}
+}
+
+// call keeps its half of the stream open for as long as the request may wait.
+func call(ctx context.Context, conn *grpc.ClientConn, request *allocation.Request, answer *reply, option grpc.CallOption) error {
+	if request.Wait == 0 {
+		return conn.Invoke(ctx, fullMethod, request, answer, option)
+	}
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	stream, err := conn.NewStream(ctx, &grpc.StreamDesc{ClientStreams: true}, fullMethod, option)
+	if err != nil {
+		return err
+	}
+	// On io.EOF, receiving gives the cause.
+	if err := stream.SendMsg(request); err != nil && !errors.Is(err, io.EOF) {
+		return err
+	}
+	go func() {
+		select {
+		case <-request.EndWait:
+			_ = stream.CloseSend() // It never fails.
+		case <-ctx.Done():
+		}
+	}()
+	return stream.RecvMsg(answer)
 }
 
 func (l *link) connect(address string) (*grpc.ClientConn, error) {

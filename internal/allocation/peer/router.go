@@ -48,6 +48,11 @@ func (r *Router) Allocate(ctx context.Context, request allocation.Request) (allo
 	reached := false
 	for {
 		leader, began := r.elector.Leader(), time.Now()
+		select {
+		case <-request.EndWait:
+			waitUntil = began
+		default:
+		}
 		request.Wait = max(time.Until(waitUntil), 0)
 		status, err := r.ask(ctx, leader, request, repeatable)
 		switch {

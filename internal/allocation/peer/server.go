@@ -51,7 +51,7 @@ func (r *Router) Serve(ctx context.Context, listener net.Listener, serverTLS *tl
 	)
 	server.RegisterService(&grpc.ServiceDesc{
 		ServiceName: serviceName,
-		Methods:     []grpc.MethodDesc{{MethodName: methodName, Handler: r.handle}},
+		Streams:     []grpc.StreamDesc{{StreamName: methodName, Handler: r.handle, ClientStreams: true}},
 	}, nil)
 
 	failed := make(chan error, 1)
@@ -66,18 +66,30 @@ func (r *Router) Serve(ctx context.Context, listener net.Listener, serverTLS *tl
 	return nil
 }
 
-func (r *Router) handle(_ any, ctx context.Context, decode func(any) error, _ grpc.UnaryServerInterceptor) (any, error) {
+func (r *Router) handle(_ any, stream grpc.ServerStream) error {
 	var request allocation.Request
-	if err := decode(&request); err != nil {
-		return nil, err
+	if err := stream.RecvMsg(&request); err != nil {
+		return err
 	}
+	if request.Wait > 0 {
+		halfClosed := make(chan struct{})
+		request.EndWait = halfClosed
+		go func() {
+			defer close(halfClosed)
+			_ = stream.RecvMsg(new(allocation.Request)) // Nothing more is sent, so this waits for the end.
+		}()
+	}
+	return stream.SendMsg(r.decide(stream.Context(), request))
+}
+
+func (r *Router) decide(ctx context.Context, request allocation.Request) *reply {
 	term := r.elector.Leader().Term
 	if term == nil {
-		return &reply{Error: &allocation.Error{Cause: allocation.NotLeader, Message: "the replica no longer leads"}}, nil
+		return &reply{Error: &allocation.Error{Cause: allocation.NotLeader, Message: "the replica no longer leads"}}
 	}
 	status, err := r.engine.Allocate(ctx, request, term)
 	if err != nil {
-		return &reply{Error: &allocation.Error{Cause: allocation.CauseOf(err), Message: err.Error()}}, nil
+		return &reply{Error: &allocation.Error{Cause: allocation.CauseOf(err), Message: err.Error()}}
 	}
-	return &reply{Status: status}, nil
+	return &reply{Status: status}
 }

@@ -22,6 +22,8 @@ const (
 	startTimeout = 5 * time.Second
 	// waitGrace is how long into a stop requests may still wait for a server.
 	waitGrace = 2 * time.Second
+	// lastAnswer is how long they then have to be answered. Only one that waits at another cluster needs it all.
+	lastAnswer = 2 * time.Second
 )
 
 // Allocate implements allocation.Allocator.
@@ -55,7 +57,8 @@ func (r *Replica) allocate(caller context.Context, request allocation.Request) (
 		defer cancel()
 	}
 	if request.Wait > 0 {
-		defer context.AfterFunc(r.waitsEnd, cancel)()
+		request.EndWait = r.waitsEnd.Done()
+		defer context.AfterFunc(r.waitsEnd, func() { time.AfterFunc(lastAnswer, cancel) })()
 	}
 	status, err := r.clusters.Allocate(ctx, request)
 	switch {
@@ -66,8 +69,7 @@ func (r *Replica) allocate(caller context.Context, request allocation.Request) (
 	case errors.Is(ctx.Err(), context.DeadlineExceeded):
 		return status, allocation.Errorf(allocation.OutcomeUnknown, "no answer within %s; a game server may have been allocated", answerTimeout)
 	default:
-		// The replica is stopping, which shortens a wait but does not fail it.
-		return allocation.UnAllocated(), nil
+		return status, allocation.Errorf(allocation.OutcomeUnknown, "this replica stopped while the request waited; a game server may have been allocated")
 	}
 }
 
