@@ -32,6 +32,7 @@ func (g *gameServerLoops) addFlags(flags *pflag.FlagSet) {
 	flags.BoolVar(&g.sidecar.AlwaysPull, "always-pull-sidecar", false, "pull the sidecar's image for every Pod")
 	flags.Int64Var(&g.sidecar.RunAsUser, "sidecar-run-as-user", 1000, "user ID that the sidecar runs as")
 	flags.StringVar(&g.sidecar.ServiceAccount, "sdk-service-account", "agones-sdk", "service account of games' Pods that name none")
+	flags.Uint32Var(&g.sidecar.ListMaxItems, "sidecar-list-max-items", 0, "largest capacity of a list, as in the CRDs; 0 leaves the sidecar's default")
 	flags.DurationVar(&g.sidecar.RequestRateLimit, "sidecar-requests-rate-limit", 500*time.Millisecond, "how long a busy sidecar gathers changes into one write")
 	flags.Var(&g.cpu.request, "sidecar-cpu-request", "the sidecar's CPU request; 0 means none")
 	flags.Var(&g.cpu.limit, "sidecar-cpu-limit", "the sidecar's CPU limit; 0 means none")

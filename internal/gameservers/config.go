@@ -29,4 +29,6 @@ type Sidecar struct {
 	// FeatureGates is the value of the sidecar's --feature-gates.
 	FeatureGates     string
 	RequestRateLimit time.Duration
+	// ListMaxItems is passed on unless it is zero.
+	ListMaxItems uint32
 }

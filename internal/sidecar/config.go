@@ -10,6 +10,7 @@ import (
 
 	"github.com/regatta-gs/regatta/internal/features"
 	"github.com/regatta-gs/regatta/internal/settings"
+	"github.com/regatta-gs/regatta/internal/sidecar/change"
 )
 
 // Config is the SDK server's command line.
@@ -23,6 +24,7 @@ type Config struct {
 	PodIPs                      []string
 	Gates                       features.Gates
 	LogLevel                    string
+	ListMaxItems                uint32
 
 	Await bool
 
@@ -46,6 +48,7 @@ func ParseConfig(args []string) (Config, error) {
 	flags.DurationVar(&c.WriteInterval, "request-rate-limit", 500*time.Millisecond, "shortest time between two writes of metadata, counters, lists or players")
 	flags.BoolVar(&c.DirectReady, "direct-ready", false, "store Ready at once instead of RequestReady; for a game that cannot restart")
 	flags.StringSliceVar(&c.PodIPs, "pod-ips", nil, "the Pod's addresses, stored with a direct Ready")
+	flags.Uint32Var(&c.ListMaxItems, "list-max-items", change.MaxListCapacity, "largest capacity of a list")
 	flags.Var(&c.Gates, "feature-gates", "feature gates, as in A=true&B=false")
 	flags.StringVar(&c.LogLevel, "log-level", "info", "error, warning, info or debug")
 	flags.Bool("graceful-termination", true, "has no effect: the sidecar is stopped only after the game")

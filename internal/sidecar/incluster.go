@@ -97,7 +97,7 @@ func serveGame(ctx context.Context, config Config, gs *store.Store, log *slog.Lo
 		case <-changed:
 		}
 	}
-	return serve(ctx, config, &server.Server{Store: gs, Gates: config.Gates, Pod: pod, Ping: monitor.Ping, Record: func(string) {}, Log: log})
+	return serve(ctx, config, &server.Server{Store: gs, Gates: config.Gates, MaxListCapacity: int64(config.ListMaxItems), Pod: pod, Ping: monitor.Ping, Record: func(string) {}, Log: log})
 }
 
 // awaitsPorts reports whether a game that started now could not learn which port to listen on.

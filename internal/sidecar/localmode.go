@@ -69,7 +69,7 @@ func runLocal(ctx context.Context, config Config, log *slog.Logger, level *slog.
 	var calls local.Calls
 	pod := change.Pod{Local: true}
 	background.Go(func() { gs.EndReservations(ctx, pod, func() { calls.Record("ready") }) })
-	err := serve(ctx, config, &server.Server{Store: gs, Gates: config.Gates, Pod: pod, Ping: func() {}, Record: calls.Record, Log: log})
+	err := serve(ctx, config, &server.Server{Store: gs, Gates: config.Gates, MaxListCapacity: int64(config.ListMaxItems), Pod: pod, Ping: func() {}, Record: calls.Record, Log: log})
 	if err != nil || config.Local {
 		return err
 	}

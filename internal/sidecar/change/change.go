@@ -14,7 +14,7 @@ import (
 )
 
 const (
-	// MaxListCapacity is the bound in the GameServer's schema.
+	// MaxListCapacity is the default bound in the GameServer's schema.
 	MaxListCapacity = 1000
 	// MaxDataBytes bounds labels, list values and player IDs together, so that
 	// the GameServer stays well within what the API server will store.

@@ -39,19 +39,20 @@ func TestRefusals(t *testing.T) {
 		code   codes.Code
 		text   string
 	}{
-		"unknown counter":        {Counter{Name: "same", Diff: 1}, codes.Unknown, "counter not found: same"},
-		"past the capacity":      {Counter{Name: "games", Diff: 50}, codes.Unknown, countRange + "51, Capacity: 50"},
-		"below zero":             {Counter{Name: "games", Diff: -2}, codes.Unknown, countRange + "-1, Capacity: 50"},
-		"past int64":             {Counter{Name: "games", Capacity: new(number(math.MaxInt64)), Diff: math.MaxInt64}, codes.Unknown, countRange},
-		"bad count, fixed later": {Counter{Name: "games", Count: new(number(51)), Diff: -1}, codes.Unknown, countRange + "51"},
-		"negative capacity":      {Counter{Name: "games", Capacity: new(number(-42))}, codes.Unknown, "out of range. Capacity must be greater than or equal to 0. Found Capacity: -42"},
-		"nothing set":            {Counter{Name: "games"}, codes.InvalidArgument, "invalid argument. Malformed CounterUpdateRequest"},
+		"unknown counter":        {&Counter{Name: "same", Diff: 1}, codes.Unknown, "counter not found: same"},
+		"past the capacity":      {&Counter{Name: "games", Diff: 50}, codes.Unknown, countRange + "51, Capacity: 50"},
+		"below zero":             {&Counter{Name: "games", Diff: -2}, codes.Unknown, countRange + "-1, Capacity: 50"},
+		"past int64":             {&Counter{Name: "games", Capacity: new(number(math.MaxInt64)), Diff: math.MaxInt64}, codes.Unknown, countRange},
+		"bad count, fixed later": {&Counter{Name: "games", Count: new(number(51)), Diff: -1}, codes.Unknown, countRange + "51"},
+		"negative capacity":      {&Counter{Name: "games", Capacity: new(number(-42))}, codes.Unknown, "out of range. Capacity must be greater than or equal to 0. Found Capacity: -42"},
+		"nothing set":            {&Counter{Name: "games"}, codes.InvalidArgument, "invalid argument. Malformed CounterUpdateRequest"},
 		"unknown list":           {AddValue{Name: "x"}, codes.NotFound, "list not found: x"},
 		"full before duplicate":  {AddValue{Name: "full", Value: "a"}, codes.Unknown, "out of range. No available capacity. Current Capacity: 1, List Size: 1"},
 		"duplicate":              {AddValue{Name: "games", Value: "a"}, codes.AlreadyExists, "already exists. Value: a already in List: games"},
 		"huge value":             {AddValue{Name: "games", Value: strings.Repeat("x", MaxDataBytes)}, codes.ResourceExhausted, "labels, list values and player IDs would take"},
 		"absent value":           {RemoveValue{Name: "games", Value: "z"}, codes.Unknown, "not found: value z not in list games"},
 		"list capacity":          {&UpdateList{Name: "games", Capacity: new(number(1001))}, codes.Unknown, "out of range. Capacity must be within range [0,1000]. Found Capacity: 1001"},
+		"a lower bound":          {&UpdateList{Name: "games", Capacity: new(number(101)), MaxCapacity: 100}, codes.Unknown, "out of range. Capacity must be within range [0,100]"},
 		"too many values":        {&UpdateList{Name: "full", SetValues: true, Values: []string{"a", "b"}}, codes.Unknown, "out of range. No available capacity"},
 		"update of no list":      {&UpdateList{Name: "x"}, codes.NotFound, "not found. x List not found"},
 		"players full":           {Connect{ID: "bob"}, codes.OutOfRange, "players are already at capacity"},
@@ -89,16 +90,18 @@ func TestChangesMeetWhatIsStoredByThen(t *testing.T) {
 		want      string
 		warning   bool
 	}{
-		"capacity, count, then diff":    {Counter{Name: "games", Capacity: new(number(99)), Count: new(number(60)), Diff: 2}, untouched, "{62 99} {3 [a b]}", false},
-		"lower capacity lowers count":   {Counter{Name: "games", Capacity: new(number(0))}, untouched, "{0 0} {3 [a b]}", false},
-		"a diff adds to the new count":  {Counter{Name: "games", Diff: 5}, allocation(10), "{15 50} {3 []}", false},
-		"a diff is clamped above":       {Counter{Name: "games", Diff: 5}, allocation(48), "{50 50} {3 []}", true},
-		"a diff is clamped below":       {Counter{Name: "games", Diff: -1}, allocation(0), "{0 50} {3 []}", true},
+		"capacity, count, then diff":    {&Counter{Name: "games", Capacity: new(number(99)), Count: new(number(60)), Diff: 2}, untouched, "{62 99} {3 [a b]}", false},
+		"lower capacity lowers count":   {&Counter{Name: "games", Capacity: new(number(0))}, untouched, "{0 0} {3 [a b]}", false},
+		"a diff adds to the new count":  {&Counter{Name: "games", Diff: 5}, allocation(10), "{15 50} {3 []}", false},
+		"a diff is clamped above":       {&Counter{Name: "games", Diff: 5}, allocation(48), "{50 50} {3 []}", true},
+		"a diff is clamped below":       {&Counter{Name: "games", Diff: -1}, allocation(0), "{0 50} {3 []}", true},
 		"an add finds the list full":    {AddValue{Name: "games", Value: "c"}, allocation(1, "a", "b", "z"), "{1 50} {3 [a b z]}", true},
 		"an add finds itself done":      {AddValue{Name: "games", Value: "c"}, allocation(1, "a", "b", "c"), "{1 50} {3 [a b c]}", false},
 		"survivors keep their order":    {&UpdateList{Name: "games", SetValues: true, Values: []string{"c", "b", "a", "c"}}, untouched, "{1 50} {3 [a b c]}", false},
 		"new values spare a new player": {&UpdateList{Name: "games", SetValues: true, Values: []string{"c"}}, allocation(1, "a", "b", "z"), "{1 50} {3 [z c]}", false},
 		"lower capacity cuts the end":   {&UpdateList{Name: "games", Capacity: new(number(1))}, untouched, "{1 50} {1 [a]}", false},
+		"a capacity cuts a new player":  {&UpdateList{Name: "games", Capacity: new(number(2))}, allocation(1, "a", "b", "z"), "{1 50} {2 [a b]}", true},
+		"a capacity cuts a new count":   {&Counter{Name: "games", Capacity: new(number(1))}, allocation(2), "{1 1} {3 []}", true},
 		"the list is gone":              {RemoveValue{Name: "games", Value: "a"}, func(gs *agonesv1.GameServer) { gs.Status.Lists = nil }, "{1 50} {0 []}", true},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -202,7 +205,7 @@ func FuzzCounterStaysInRange(f *testing.F) {
 	f.Add(int64(0), int64(0), int64(math.MinInt64), int64(7))
 	f.Fuzz(func(t *testing.T, count, capacity, diff, meanwhile int64) {
 		gs := server()
-		c := Counter{Name: "games", Diff: diff}
+		c := &Counter{Name: "games", Diff: diff}
 		gs.Status.Counters["games"] = agonesv1.CounterStatus{Count: max(count, 0), Capacity: max(capacity, 0)}
 		if c.Accept(gs) != nil {
 			return

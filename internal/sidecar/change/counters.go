@@ -24,10 +24,13 @@ type Counter struct {
 	Name            string
 	Capacity, Count *int64
 	Diff            int64
+
+	// seen is the count that the game knew of.
+	seen int64
 }
 
 // Accept implements Change.
-func (c Counter) Accept(gs *agonesv1.GameServer) error {
+func (c *Counter) Accept(gs *agonesv1.GameServer) error {
 	counter, err := FindCounter(gs, c.Name)
 	if err != nil {
 		return err
@@ -38,7 +41,7 @@ func (c Counter) Accept(gs *agonesv1.GameServer) error {
 	if c.Capacity != nil && *c.Capacity < 0 {
 		return agonesError("out of range. Capacity must be greater than or equal to 0. Found Capacity: %d", *c.Capacity)
 	}
-	counter = c.set(counter)
+	c.seen, counter = counter.Count, c.set(counter)
 	if c.Count != nil && !fits(counter) {
 		return countOutOfRange(counter)
 	}
@@ -52,20 +55,21 @@ func (c Counter) Accept(gs *agonesv1.GameServer) error {
 }
 
 // Apply implements Change.
-func (c Counter) Apply(gs *agonesv1.GameServer) Outcome {
+func (c *Counter) Apply(gs *agonesv1.GameServer) Outcome {
 	outcome := Outcome{Reason: "UpdateCounter", Subject: c.Name}
 	counter, ok := gs.Status.Counters[c.Name]
 	if !ok {
 		outcome.Warning, outcome.Message = true, fmt.Sprintf("Counter %s was removed before the game's change could be stored", c.Name)
 		return outcome
 	}
+	cutUnseen := c.Capacity != nil && c.Count == nil && counter.Count > max(c.seen, *c.Capacity)
 	counter = c.set(counter)
 	diff := min(max(c.Diff, -counter.Count), counter.Capacity-counter.Count)
 	counter.Count += diff
 	gs.Status.Counters[c.Name] = counter
 
 	outcome.Message = fmt.Sprintf("Counter %s updated to Count:%d Capacity:%d", c.Name, counter.Count, counter.Capacity)
-	if diff != c.Diff {
+	if diff != c.Diff || cutUnseen {
 		outcome.Warning = true
 		outcome.Message += ": the game's change was clamped, because the counter had changed since the call"
 	}
@@ -73,9 +77,9 @@ func (c Counter) Apply(gs *agonesv1.GameServer) Outcome {
 }
 
 // Size implements Change.
-func (c Counter) Size() int { return len(c.Name) }
+func (c *Counter) Size() int { return len(c.Name) }
 
-func (c Counter) set(counter agonesv1.CounterStatus) agonesv1.CounterStatus {
+func (c *Counter) set(counter agonesv1.CounterStatus) agonesv1.CounterStatus {
 	if c.Capacity != nil {
 		counter.Capacity, counter.Count = *c.Capacity, min(counter.Count, *c.Capacity)
 	}

@@ -1,6 +1,7 @@
 package change
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 
@@ -76,31 +77,34 @@ type UpdateList struct {
 	Capacity  *int64
 	SetValues bool
 	Values    []string
+	// MaxCapacity is the installation's bound. Zero means MaxListCapacity.
+	MaxCapacity int64
 
+	seen   sets.Set[string]
 	add    []string
 	remove sets.Set[string]
 }
 
 // Accept implements Change.
 func (c *UpdateList) Accept(gs *agonesv1.GameServer) error {
-	if c.Capacity != nil && (*c.Capacity < 0 || *c.Capacity > MaxListCapacity) {
-		return agonesError("out of range. Capacity must be within range [0,%d]. Found Capacity: %d", MaxListCapacity, *c.Capacity)
+	if most := cmp.Or(c.MaxCapacity, MaxListCapacity); c.Capacity != nil && (*c.Capacity < 0 || *c.Capacity > most) {
+		return agonesError("out of range. Capacity must be within range [0,%d]. Found Capacity: %d", most, *c.Capacity)
 	}
 	list, ok := gs.Status.Lists[c.Name]
 	if !ok {
 		return status.Errorf(codes.NotFound, "not found. %.256s List not found", c.Name)
 	}
-	if !c.SetValues {
+	if c.seen = sets.New(list.Values...); !c.SetValues {
 		return nil
 	}
 	if c.Capacity != nil {
 		list.Capacity = *c.Capacity
 	}
-	have, want := sets.New(list.Values...), sets.New(c.Values...)
+	want := sets.New(c.Values...)
 	if int64(want.Len()) > list.Capacity {
 		return listFull(list.Capacity, want.Len())
 	}
-	c.add, c.remove = slices.DeleteFunc(slices.Clone(c.Values), have.Has), have.Difference(want)
+	c.add, c.remove = slices.DeleteFunc(slices.Clone(c.Values), c.seen.Has), c.seen.Difference(want)
 	return checkRoom(gs, sizeOf(c.Values...)-sizeOf(list.Values...))
 }
 
@@ -110,15 +114,17 @@ func (c *UpdateList) Apply(gs *agonesv1.GameServer) Outcome {
 		list.Values = slices.DeleteFunc(list.Values, c.remove.Has)
 		if c.Capacity != nil {
 			list.Capacity = *c.Capacity
-			list.Values = list.Values[:min(int64(len(list.Values)), list.Capacity)]
+			fit := min(int64(len(list.Values)), list.Capacity)
+			// The game means to cut the values that it knew of.
+			list.Values, lost = list.Values[:fit], slices.DeleteFunc(slices.Clone(list.Values[fit:]), c.seen.Has)
 		}
-		return appendAll(list, c.add...)
+		return append(lost, appendAll(list, c.add...)...)
 	})
 }
 
 // Size implements Change.
 func (c *UpdateList) Size() int {
-	return sizeOf(c.Name) + sizeOf(c.Values...) + sizeOf(c.remove.UnsortedList()...)
+	return sizeOf(c.Name) + sizeOf(c.Values...) + sizeOf(c.seen.UnsortedList()...)
 }
 
 // editList runs edit, which returns the values that it had no room for.

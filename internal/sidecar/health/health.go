@@ -69,8 +69,8 @@ type judge struct {
 	lastTick   time.Time
 	checksFrom time.Time // Zero until the game is known to have started.
 	silent     int64
-	// unheard is set in a restarted sidecar until the first ping. Most SDKs never
-	// reopen a broken health stream, so until then silence says nothing of a match.
+	// unheard is set until the first ping. This sidecar may be a restarted one, and most SDKs
+	// never reopen a broken health stream, so until then silence says nothing of a match.
 	unheard bool
 }
 
@@ -81,7 +81,7 @@ func newJudge(gs *agonesv1.GameServer, now time.Time) *judge {
 		initialDelay: time.Duration(spec.InitialDelaySeconds) * time.Second,
 		limit:        int64(cmp.Or(max(spec.FailureThreshold, 0), defaultFailureThreshold))*ticksPerPeriod + spareTicks,
 		lastTick:     now,
-		unheard:      hasCalled(gs),
+		unheard:      true,
 	}
 }
 

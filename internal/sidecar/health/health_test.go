@@ -46,7 +46,7 @@ func TestWhenAGameBecomesUnhealthy(t *testing.T) {
 		"after its last ping":              {server("Scheduled"), func(w *world) { w.pingFor(time.Minute) }, time.Minute + silence},
 		"not within its initial delay":     {server("Scheduled"), func(w *world) { w.Ping() }, 30*time.Second + silence},
 		"if it is Ready but never pings":   {server("Scheduled"), func(w *world) { w.gs.Store(server("Ready")) }, 30*time.Second + silence},
-		"if it allocates itself, unpinged": {server("Scheduled"), func(w *world) { w.gs.Store(server("Allocated")) }, 30*time.Second + silence},
+		"nor after a restart before Ready": {server("Scheduled"), func(w *world) { w.gs.Store(server("Allocated")) }, never},
 		"if the kubelet probes":            {server("Scheduled"), func(w *world) { w.Probe() }, silence},
 		"never in a match after a restart": {server("Allocated"), func(*world) {}, never},
 		"unless it was heard since":        {server("Allocated"), func(w *world) { w.Ping() }, silence},

@@ -59,7 +59,7 @@ func (b beta) UpdateCounter(_ context.Context, in *betapb.UpdateCounterRequest) 
 	if update == nil {
 		return nil, status.Error(codes.InvalidArgument, "invalid argument. CounterUpdateRequest: <nil> cannot be nil")
 	}
-	c := change.Counter{Name: update.GetName(), Diff: update.GetCountDiff()}
+	c := &change.Counter{Name: update.GetName(), Diff: update.GetCountDiff()}
 	if update.GetCapacity() != nil {
 		c.Capacity = new(update.GetCapacity().GetValue())
 	}
@@ -90,7 +90,7 @@ func (b beta) UpdateList(_ context.Context, in *betapb.UpdateListRequest) (*beta
 		return nil, status.Errorf(codes.InvalidArgument, "invalid argument. Field Mask Path(s): %.256v are invalid for List. Use capacity and values", paths[:min(len(paths), 8)])
 	}
 	masked := func(path string, isSet bool) bool { return slices.Contains(paths, path) || len(paths) == 0 && isSet }
-	c := &change.UpdateList{Name: list.GetName()}
+	c := &change.UpdateList{Name: list.GetName(), MaxCapacity: b.MaxListCapacity}
 	if masked("capacity", list.GetCapacity() != 0) {
 		c.Capacity = new(list.GetCapacity())
 	}

@@ -37,7 +37,9 @@ const (
 type Server struct {
 	Store *store.Store
 	Gates features.Gates
-	Pod   change.Pod
+	// MaxListCapacity is the bound in the installation's schema. Zero means the default.
+	MaxListCapacity int64
+	Pod             change.Pod
 	// Ping is called for each health ping.
 	Ping func()
 	// Record is given the name by which test mode knows each call.

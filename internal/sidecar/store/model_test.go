@@ -48,18 +48,18 @@ func drawCall(t *rapid.T) (change.Change, step) {
 	switch rapid.IntRange(0, 6).Draw(t, "kind") {
 	case 0, 1:
 		diff := rapid.SampledFrom([]int64{-2, -1, 1, 2}).Draw(t, "diff")
-		return change.Counter{Name: "c", Diff: diff}, func(s tally) (tally, bool) {
+		return &change.Counter{Name: "c", Diff: diff}, func(s tally) (tally, bool) {
 			want := s.count + diff
 			s.count = min(max(want, 0), s.capacity)
 			return s, s.count == want
 		}
 	case 2:
-		return change.Counter{Name: "c", Count: &n}, func(s tally) (tally, bool) {
+		return &change.Counter{Name: "c", Count: &n}, func(s tally) (tally, bool) {
 			s.count = min(n, s.capacity)
 			return s, s.count == n
 		}
 	case 3:
-		return change.Counter{Name: "c", Capacity: &n}, func(s tally) (tally, bool) {
+		return &change.Counter{Name: "c", Capacity: &n}, func(s tally) (tally, bool) {
 			s.count, s.capacity = min(s.count, n), n
 			return s, true
 		}

@@ -109,11 +109,11 @@ func TestTheGamesOwnAllocationDoesNotDropItsReady(t *testing.T) {
 
 func TestAMarkFromAnEarlierRunRetiresNothing(t *testing.T) {
 	earlier := New(newServer("Ready"), quiet)
-	submit(t, earlier, change.Counter{Name: "c", Diff: 1})
+	submit(t, earlier, &change.Counter{Name: "c", Diff: 1})
 	late, _ := earlier.NextBatch(math.MaxInt)
 
 	s := New(newServer("Ready"), quiet)
-	submit(t, s, change.Counter{Name: "c", Diff: 1})
+	submit(t, s, &change.Counter{Name: "c", Diff: 1})
 	s.Observe(nextVersion(late.Next))
 	flush(s)
 	if got := s.Stored().Status.Counters["c"].Count; got != 4 {
@@ -123,9 +123,9 @@ func TestAMarkFromAnEarlierRunRetiresNothing(t *testing.T) {
 
 func TestChangesThatCancelOutStillShutOutAWriteThatMayBeOnItsWay(t *testing.T) {
 	s := New(newServer("Ready"), quiet)
-	submit(t, s, change.Counter{Name: "c", Diff: 1})
+	submit(t, s, &change.Counter{Name: "c", Diff: 1})
 	delayed, _ := s.NextBatch(math.MaxInt)
-	submit(t, s, change.Counter{Name: "c", Diff: -1})
+	submit(t, s, &change.Counter{Name: "c", Diff: -1})
 	if batch, _ := s.NextBatch(math.MaxInt); batch.Next.Annotations[MarkAnnotation] == delayed.Base.Annotations[MarkAnnotation] {
 		t.Error("the write would leave the version as it is, and so let the increment land alone")
 	}
@@ -146,9 +146,9 @@ func TestAFreshReadIsBelievedAfterARestore(t *testing.T) {
 func TestAFullQueueRefusesChangesButNotShutdown(t *testing.T) {
 	s := New(newServer("Allocated"), quiet)
 	for i := range MaxPending {
-		submit(t, s, change.Counter{Name: "c", Diff: int64(1 - i%2*2)})
+		submit(t, s, &change.Counter{Name: "c", Diff: int64(1 - i%2*2)})
 	}
-	if err := s.Submit(change.Counter{Name: "c", Diff: 1}, nil); status.Code(err) != codes.ResourceExhausted {
+	if err := s.Submit(&change.Counter{Name: "c", Diff: 1}, nil); status.Code(err) != codes.ResourceExhausted {
 		t.Fatalf("got %v, want ResourceExhausted", err)
 	}
 	call(t, s, "Shutdown", 0)
