@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 
 	"github.com/spf13/pflag"
@@ -24,9 +25,9 @@ func isHook(args []string) bool {
 
 func runHook(ctx context.Context, mode string, args []string) error {
 	var (
-		options app.Options
-		job     string
-		secrets []string
+		options       app.Options
+		job           string
+		secrets, crds []string
 	)
 	flags := pflag.NewFlagSet("controller "+mode, pflag.ContinueOnError)
 	options.AddFlags(flags, "http-port")
@@ -34,6 +35,7 @@ func runHook(ctx context.Context, mode string, args []string) error {
 		flags.StringVar(&job, "job", "", "Job that this runs in, which Helm must have created")
 	} else {
 		flags.StringSliceVar(&secrets, "secrets", nil, "Secrets, as namespace/name, that Helm must not delete")
+		flags.StringSliceVar(&crds, "crds", nil, "CRDs that Helm must not delete")
 	}
 	if err := settings.Parse(flags, args); err != nil {
 		return err
@@ -42,12 +44,12 @@ func runHook(ctx context.Context, mode string, args []string) error {
 	if err != nil {
 		return err
 	}
-	if mode == keepSecretsMode {
-		return uninstall.KeepSecrets(ctx, process.Kube, process.Log, secrets)
-	}
 	objects, err := dynamic.NewForConfig(process.Config)
 	if err != nil {
 		return fmt.Errorf("build the client: %w", err)
+	}
+	if mode == keepSecretsMode {
+		return errors.Join(uninstall.KeepSecrets(ctx, process.Kube, process.Log, secrets), uninstall.KeepCRDs(ctx, objects, crds))
 	}
 	return uninstall.Hook{Kube: process.Kube, Objects: objects, Log: process.Log, Namespace: process.Namespace, Job: job}.Run(ctx)
 }

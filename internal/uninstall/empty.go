@@ -39,18 +39,15 @@ type object struct {
 // empty removes GameServers before their owners, because deleting an owner
 // would take a server that was allocated a moment ago along with it.
 func (h Hook) empty(ctx context.Context, endMatches bool) error {
-	servers, err := h.list(ctx, gameServers)
-	if err != nil {
+	if err := h.refuseMatches(ctx, endMatches); err != nil {
 		return err
-	}
-	if matches := matchesAmong(servers); len(matches) > 0 && !endMatches {
-		return h.refusal(matches, "Nothing was changed.")
 	}
 	for {
 		if err := h.stopReplenishing(ctx); err != nil {
 			return err
 		}
-		if servers, err = h.list(ctx, gameServers); err != nil {
+		servers, err := h.list(ctx, gameServers)
+		if err != nil {
 			return err
 		}
 		if matches := matchesAmong(servers); len(matches) > 0 && !endMatches {
@@ -73,6 +70,14 @@ func (h Hook) empty(ctx context.Context, endMatches bool) error {
 		}
 	}
 	return nil
+}
+
+func (h Hook) refuseMatches(ctx context.Context, endMatches bool) error {
+	servers, err := h.list(ctx, gameServers)
+	if matches := matchesAmong(servers); len(matches) > 0 && !endMatches {
+		return h.refusal(matches, "Nothing was changed.")
+	}
+	return err
 }
 
 func (h Hook) stopReplenishing(ctx context.Context) error {

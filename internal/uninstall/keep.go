@@ -7,7 +7,9 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/tools/cache"
 
@@ -16,6 +18,8 @@ import (
 
 // keepPolicy is read by Helm from the live object, just before it would delete it.
 const keepPolicy = "helm.sh/resource-policy"
+
+const keepPatch = `{"metadata":{"annotations":{"` + keepPolicy + `":"keep"}}}`
 
 // KeepSecrets stops Helm from deleting those of the Secrets, given as
 // namespace/name, that exist and did not come from Regatta.
@@ -39,7 +43,18 @@ func keep(ctx context.Context, client kubernetes.Interface, log *slog.Logger, na
 		return err
 	}
 	log.InfoContext(ctx, "keeping a Secret that the previous chart may have owned", "secret", name.String())
-	patch := fmt.Appendf(nil, `{"metadata":{"annotations":{%q:"keep"}}}`, keepPolicy)
-	_, err = secrets.Patch(ctx, name.Name, types.MergePatchType, patch, metav1.PatchOptions{FieldManager: release.FieldManager})
+	_, err = secrets.Patch(ctx, name.Name, types.MergePatchType, []byte(keepPatch), metav1.PatchOptions{FieldManager: release.FieldManager})
 	return err
+}
+
+// KeepCRDs stops Helm from deleting CRDs that its manifest no longer has, and their objects with them.
+func KeepCRDs(ctx context.Context, client dynamic.Interface, names []string) error {
+	crds := client.Resource(schema.GroupVersionResource{Group: "apiextensions.k8s.io", Version: "v1", Resource: "customresourcedefinitions"})
+	for _, name := range names {
+		_, err := crds.Patch(ctx, name, types.MergePatchType, []byte(keepPatch), metav1.PatchOptions{FieldManager: release.FieldManager})
+		if err != nil && !apierrors.IsNotFound(err) {
+			return fmt.Errorf("keep the CRD %s: %w", name, err)
+		}
+	}
+	return nil
 }

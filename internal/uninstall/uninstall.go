@@ -40,29 +40,34 @@ type Hook struct {
 
 // Run removes every Fleet, set, GameServer, autoscaler and policy, or refuses because of matches.
 func (h Hook) Run(ctx context.Context) error {
+	controller, err := h.Kube.AppsV1().Deployments(h.Namespace).Get(ctx, controllerDeployment, metav1.GetOptions{})
+	if err != nil && !apierrors.IsNotFound(err) {
+		return fmt.Errorf("read the Deployment %s: %w", controllerDeployment, err)
+	}
+	endMatches := err == nil && controller.Annotations[EndMatchesAnnotation] == "true"
 	if h.Job != "" {
 		job, err := h.Kube.BatchV1().Jobs(h.Namespace).Get(ctx, h.Job, metav1.GetOptions{})
 		if err != nil {
 			return fmt.Errorf("read the hook's own Job: %w", err)
 		}
-		if !createdByHelm(job.ManagedFields) {
-			h.Log.InfoContext(ctx, "Helm did not create this Job, so this is not an uninstall; doing nothing")
-			return nil
+		if !createdBy(job.ManagedFields, "helm") {
+			h.Log.InfoContext(ctx, "Helm did not create this Job, so this may be no uninstall; deleting nothing")
+			if createdBy(job.ManagedFields, "kubectl") {
+				return nil
+			}
+			// An unknown tool may embed Helm, and go on to delete the CRDs.
+			return h.refuseMatches(ctx, endMatches)
 		}
 	}
-	controller, err := h.Kube.AppsV1().Deployments(h.Namespace).Get(ctx, controllerDeployment, metav1.GetOptions{})
-	if err != nil && !apierrors.IsNotFound(err) {
-		return fmt.Errorf("read the Deployment %s: %w", controllerDeployment, err)
-	}
-	return h.empty(ctx, err == nil && controller.Annotations[EndMatchesAnnotation] == "true")
+	return h.empty(ctx, endMatches)
 }
 
-// createdByHelm tells a hook from the same Job applied, with the rest of a
+// createdBy tells a hook from the same Job applied, with the rest of a
 // rendered chart, by kubectl or a GitOps tool at install time. Helm, Flux's
 // helm-controller and Terraform's provider all have "helm" in their names.
-func createdByHelm(managers []metav1.ManagedFieldsEntry) bool {
+func createdBy(managers []metav1.ManagedFieldsEntry, tool string) bool {
 	return slices.ContainsFunc(managers, func(entry metav1.ManagedFieldsEntry) bool {
-		return entry.Subresource == "" && strings.Contains(entry.Manager, "helm")
+		return entry.Subresource == "" && strings.Contains(entry.Manager, tool)
 	})
 }
 

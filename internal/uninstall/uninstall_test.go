@@ -147,5 +147,11 @@ func TestTheJobActsOnlyIfHelmCreatedIt(t *testing.T) {
 		if got := left(t, hook); got != want {
 			t.Errorf("created by %s: left %q, want %q", creator, got, want)
 		}
+		if want != "" {
+			check(t, patchServer(t, hook.Namespace, "idle", `{"status":{"state":"Allocated"}}`))
+			if err := hook.Run(t.Context()); (err == nil) != (creator == "kubectl") {
+				t.Errorf("created by %s, during a match: %v", creator, err)
+			}
+		}
 	}
 }

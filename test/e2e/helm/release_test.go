@@ -85,6 +85,10 @@ func TestHelm4AtItsDefaults(t *testing.T) {
 		}
 	})
 
+	t.Run("a sidecar that is paused or killed does not end its match", func(t *testing.T) {
+		disturbSidecar(t, match)
+	})
+
 	t.Run("an upgrade fails no request", func(t *testing.T) {
 		underLoad(t, client, match, func() { r.replacePods(t) })
 	})
@@ -124,6 +128,13 @@ func TestHelm3InARestrictedNamespaceOfAnotherName(t *testing.T) {
 			t.Error("the account was replaced, which voids the sidecars' tokens")
 		}
 		secretData(t, match.Namespace, "allocator-client.default")
+	})
+
+	t.Run("CRDs that leave the manifest stay in the cluster", func(t *testing.T) {
+		for _, install := range []bool{false, true} {
+			run(t, "%s %s --wait --reuse-values --set agones.crds.install=%t", r.command("upgrade"), chart, install)
+			requirePlaying(t, match)
+		}
 	})
 
 	t.Run("a refused uninstall has a way back and a way on", func(t *testing.T) {

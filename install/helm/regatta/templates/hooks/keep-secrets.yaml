@@ -1,6 +1,7 @@
 {{- /*
 Agones' chart owns its certificate Secrets and ours does not, so an upgrade from
 it would delete them. This marks them to be kept before Helm gets that far.
+It does the same for the CRDs if they have left the manifest.
 */}}
 {{- if and .Release.IsUpgrade .Values.agones.rbacEnabled }}
 {{- $name := "regatta-keep-secrets" }}
@@ -20,6 +21,19 @@ it would delete them. This marks them to be kept before Helm gets that far.
     resources: [secrets]
     resourceNames: {{ toJson $names }}
     verbs: [get, patch]
+{{- end }}
+{{- if not .Values.agones.crds.install }}
+{{- $crds := list }}
+{{- range $path, $_ := .Files.Glob "crd-schemas/*.yaml" }}
+{{- $crds = append $crds ($.Files.Get $path | fromYaml).metadata.name }}
+{{- end }}
+{{- $args = append $args (printf "--crds=%s" (join "," $crds)) }}
+---
+{{ include "regatta.boundRole" $role }}
+  - apiGroups: [apiextensions.k8s.io]
+    resources: [customresourcedefinitions]
+    resourceNames: {{ toJson $crds }}
+    verbs: [patch]
 {{- end }}
 ---
 {{ include "regatta.hookJob" (dict "root" . "name" $name "event" "pre-upgrade" "args" $args) }}
