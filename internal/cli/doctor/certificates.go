@@ -44,7 +44,7 @@ func (e *examination) checkCertificates(ctx context.Context) Checks {
 // certificateKeys names the entries of a Secret that hold certificates of Regatta's.
 func certificateKeys(secret *corev1.Secret) []string {
 	switch name := secret.Name; {
-	case name == "allocator-tls", name == "allocator-client.default":
+	case name == "allocator-tls", name == "allocator-client.default", strings.HasSuffix(name, "-cert") && secret.Data[corev1.TLSCertKey] != nil:
 		return []string{corev1.TLSCertKey}
 	case strings.HasSuffix(name, "-cert") && secret.Data[webhookKey] != nil:
 		return []string{webhookKey}

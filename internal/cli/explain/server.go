@@ -85,6 +85,8 @@ func diagnose(gs *agonesv1.GameServer, pod *corev1.Pod, now time.Time) (finding 
 		}
 	case state == agonesv1.GameServerStateScheduled && running != nil && now.Sub(running.StartedAt.Time) >= readyPatience:
 		finding = NeverReady.with(fmt.Sprintf("container %s of %s has been running for %s", game.Name, gs.Name, age(running.StartedAt.Time, now)))
+	case pod != nil && pod.Spec.NodeName == "" && now.Sub(pod.CreationTimestamp.Time) >= controllerPatience:
+		finding = Stuck.with(fmt.Sprintf("the scheduler %q has not looked at the Pod of %s for %s", pod.Spec.SchedulerName, gs.Name, age(pod.CreationTimestamp.Time, now)))
 	case state != agonesv1.GameServerStateScheduled && gs.Annotations[agonesv1.LastAllocatedAnnotation] == "" &&
 		state != agonesv1.GameServerStateRequestReady && now.Sub(gs.CreationTimestamp.Time) >= controllerPatience:
 		finding = ControllerBehind.with(fmt.Sprintf("%s is still %s after %s", gs.Name, cmp.Or(state, "new"), age(gs.CreationTimestamp.Time, now)))
