@@ -1,7 +1,7 @@
 NODE := build/nodecluster/cluster.sh
 ATTACHED_TEST := env REGATTA_TEST_ATTACH=1 $(GO_TEST) -tags node -parallel 4
 
-.PHONY: e2e-node e2e-cluster node-up node-install node-down
+.PHONY: e2e-node e2e-cluster e2e-takeover node-up node-install node-down
 e2e-node: build gotestsum ## As root: run test/e2e and the Helm tests on a real kubelet
 	trap '$(NODE) down' EXIT; \
 	$(MAKE) node-up; \
@@ -10,6 +10,9 @@ e2e-node: build gotestsum ## As root: run test/e2e and the Helm tests on a real 
 	$(NODE) run $(ATTACHED_TEST) ./test/e2e
 e2e-cluster: build gotestsum ## Run test/e2e on the cluster in KUBECONFIG, installed with test/e2e/values.yaml
 	$(ATTACHED_TEST) ./test/e2e
+e2e-takeover: build ## Replace Agones (the checkout AGONES) and roll back, on the empty test cluster in KUBECONFIG
+	REGATTA_TEST_ATTACH=1 REGATTA_TEST_DISPOSABLE=1 AGONES='$(abspath $(AGONES))' \
+		go test -count=1 -v -timeout 30m -tags node,agones -run Takeover ./test/e2e/helm
 
 node-up: images ## As root: start a cluster with a real kubelet and the images loaded
 	go mod download
