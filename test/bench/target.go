@@ -28,6 +28,7 @@ type targetFlags struct {
 	kubeconfig     string
 	allocatorURLs  []string
 	allocatorTLS   devdir.AllocatorTLS
+	serverName     string
 	sidecarProgram string
 	pids           []string
 }
@@ -38,6 +39,7 @@ func (f *targetFlags) add(flags *pflag.FlagSet) {
 	flags.StringVar(&f.allocatorTLS.CAFile, "ca", "", "CA file that the allocators' certificate chains to")
 	flags.StringVar(&f.allocatorTLS.CertFile, "cert", "", "client certificate file for the allocators")
 	flags.StringVar(&f.allocatorTLS.KeyFile, "key", "", "client key file for the allocators")
+	flags.StringVar(&f.serverName, "server-name", "", "name in the allocators' certificate, if their URLs have another")
 	flags.StringVar(&f.sidecarProgram, "sidecar", "bin/sdk-server", "the sidecar program to measure")
 	flags.StringSliceVar(&f.pids, "pid", nil, "local processes whose memory to read, as component=PID")
 }
@@ -105,7 +107,7 @@ func (t *target) load() (err error) {
 		}
 		t.processes[component] = append(t.processes[component], pid)
 	}
-	secure := new(tls.Config)
+	secure := &tls.Config{ServerName: t.serverName}
 	if t.allocatorTLS.CAFile != "" {
 		if secure.RootCAs, err = cert.NewPool(t.allocatorTLS.CAFile); err != nil {
 			return fmt.Errorf("--ca: %w", err)
