@@ -303,6 +303,15 @@ func TestAllocationDryRunChangesNothingAndExplains(t *testing.T) {
 	}
 }
 
+func TestAllocationEchoesTheDefaultsOfDeprecatedSelectors(t *testing.T) {
+	t.Parallel()
+	manifest := "apiVersion: allocation.agones.dev/v1\nkind: GameServerAllocation\nspec: {preferred: [{matchLabels: {a: b}}]}"
+	states, err := cluster.Kubectl(t, manifest, "create", "-n", cluster.BareNamespace(t), "-f", "-", "-o", "jsonpath={.spec.preferred[*].gameServerState} {.spec.selectors[*].gameServerState}")
+	if err != nil || states != "Ready Ready Ready" {
+		t.Errorf("got %q, %v", states, err)
+	}
+}
+
 func TestAllocationIsExplainedByKubectl(t *testing.T) {
 	t.Parallel()
 	testcluster.Eventually(t, "the API server publishes the schema", func() error {

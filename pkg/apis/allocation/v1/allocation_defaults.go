@@ -19,11 +19,19 @@ func (gsa *GameServerAllocation) ApplyDefaults() {
 		}
 	}
 	if len(spec.Selectors) == 0 {
+		for i := range spec.Preferred {
+			spec.Preferred[i].applyDefaults()
+		}
+		spec.Required.applyDefaults()
 		spec.Selectors = slices.Concat(spec.Preferred, []GameServerSelector{spec.Required})
 	}
 	for i := range spec.Selectors {
-		if spec.Selectors[i].GameServerState == nil {
-			spec.Selectors[i].GameServerState = new(agonesv1.GameServerStateReady)
-		}
+		spec.Selectors[i].applyDefaults()
+	}
+}
+
+func (s *GameServerSelector) applyDefaults() {
+	if s.GameServerState == nil {
+		s.GameServerState = new(agonesv1.GameServerStateReady)
 	}
 }
