@@ -82,7 +82,8 @@ func TestTakeoverFromAgonesAndRollback(t *testing.T) {
 			// First the idle servers that Agones made, and then their replacements.
 			endMatches(t, client.startMatches(t, "agones-sdk"))
 			matches = append(matches, client.startMatches(t, "regatta-sdk")...)
-			r.switchUnderLoad(t, "rollback", client, matches, "agones-", "%s 1 --wait", r.command("rollback"))
+			// Helm 3 cannot roll back over the Secrets that were kept.
+			r.switchUnderLoad(t, "rollback", client, matches, "agones-", "%s 1 --wait", release{"helm", r.namespace}.command("rollback"))
 
 			endMatches(t, append(matches, client.startMatches(t, "regatta-sdk")...))
 			client.startMatches(t, "agones-sdk")
@@ -130,7 +131,7 @@ func endMatches(t *testing.T, matches []agonesv1.GameServer) {
 func (r release) switchUnderLoad(t *testing.T, name string, client matchmaker, matches []agonesv1.GameServer, prefix, command string, args ...any) {
 	t.Helper()
 	cluster.WaitForReady(t, gamesNamespace, matchesEach)
-	const identities = `kubectl get gameserversets -o jsonpath='{.items[*].metadata.uid}'
+	const identities = `kubectl get gameserversets -o jsonpath='{range .items[*]}{.metadata.uid}{"\n"}{end}'
 		kubectl get gameservers -o jsonpath='{range .items[*]}{.metadata.uid} {.spec} {.status.state} {.status.ports} {.status.lists}{"\n"}{end}'
 		kubectl get pods -o jsonpath='{range .items[*]}{.metadata.uid} {..restartCount}{"\n"}{end}'`
 	before := run(t, "%s", identities)
@@ -145,14 +146,14 @@ func (r release) switchUnderLoad(t *testing.T, name string, client matchmaker, m
 			}
 			return nil
 		})
-		// A controller that resizes a Fleet has also had its chance to roll it.
-		for _, size := range []int{matchesEach + 1, matchesEach} {
-			testcluster.Eventually(t, "the autoscaler is edited", func() error {
-				_, err := try(`kubectl patch fleetautoscaler arena --type merge -p '{"spec":{"policy":{"buffer":{"bufferSize":%d}}}}'`, size)
-				return err
-			})
-			cluster.WaitForReady(t, gamesNamespace, size)
-		}
+		// A controller that has filled a new Fleet has also had its chance to roll the old one.
+		probe, _, _ := strings.Cut(strings.Replace(studioFleet, "{name: arena}\nspec:", "{name: probe}\nspec:\n  replicas: 1", 1), "---")
+		testcluster.Eventually(t, "a Fleet is admitted", func() error {
+			_, err := cluster.Kubectl(t, probe, "apply", "-f", "-")
+			return err
+		})
+		cluster.WaitForReady(t, gamesNamespace, matchesEach+1)
+		run(t, "kubectl delete fleet probe --cascade foreground")
 	})
 
 	for _, match := range matches {
