@@ -3,6 +3,7 @@ package cli
 import (
 	"net/http"
 	"net/http/httptest"
+	"slices"
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
@@ -103,7 +104,7 @@ func TestExplainNamesWhyServersAreNotReady(t *testing.T) {
 			tc.breaks(s, &spec)
 			s.fleet("arena", 1, spec)
 			s.server("lone", spec)
-			want := append(tc.want, "("+string(tc.cause)+")", "What to do: ")
+			want := slices.Concat(tc.want, []string{"(" + string(tc.cause) + ")", "What to do: "})
 			s.await("explain fleet/arena", 1, want...)
 			s.await("explain gs/lone", 1, want...)
 			// Between two restarts, a game may show no fault.

@@ -96,7 +96,8 @@ type recent struct {
 func (r *recent) add(g granted) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	kept := append(r.byFleet[g.fleet.name], g)
+	kept := r.byFleet[g.fleet.name]
+	kept = append(kept, g)
 	r.byFleet[g.fleet.name] = kept[max(len(kept)-recentKept, 0):]
 }
 
