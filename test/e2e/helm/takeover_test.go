@@ -153,7 +153,7 @@ func (r release) switchUnderLoad(t *testing.T, name string, client matchmaker, m
 			return err
 		})
 		cluster.WaitForReady(t, gamesNamespace, matchesEach+1)
-		run(t, "kubectl delete fleet probe --cascade foreground")
+		run(t, "kubectl delete fleet probe --cascade=foreground")
 	})
 
 	for _, match := range matches {
