@@ -14,6 +14,9 @@ import (
 	agonesv1 "github.com/regatta-gs/regatta/pkg/apis/agones/v1"
 )
 
+// answerHeadStart keeps the write of an Event from competing with the answer that it is about.
+const answerHeadStart = 10 * time.Millisecond
+
 // reporter turns what the engine did into Events, metrics and log lines.
 type reporter struct {
 	events  *events.Recorder
@@ -30,7 +33,7 @@ func (r *reporter) Granted(server *index.Server, query *index.Query, writes int)
 	r.metrics.granted(writes)
 	r.log.Debug("allocated", "namespace", server.Namespace, "gameserver", server.Name, "writes", writes)
 	object := reference(server)
-	r.events.Normal(object, "Allocated", "Allocated")
+	time.AfterFunc(answerHeadStart, func() { r.events.Normal(object, "Allocated", "Allocated") })
 	counters, lists := query.Skipped(server)
 	if len(counters) > 0 {
 		r.events.Warning(object, "CounterActionError", fmt.Sprintf("An allocation acted on counters %.64q, which this server does not have", counters))
