@@ -145,8 +145,8 @@ func TestBadPoliciesAreRefusedByField(t *testing.T) {
 		"{type: Chain, chain: []}":                             "spec.policy.chain",
 		"{type: Schedule}":                                     "spec.policy.schedule",
 		"{type: Schedule, schedule: {policy: {type: Buffer}}}": "spec.policy.schedule.policy.buffer",
-		"{type: Chain, chain: [{type: Schedule, schedule: {policy: {type: Buffer, buffer: {bufferSize: 5, maxReplicas: 2}}}}]}": "spec.policy.chain[0].schedule.policy.buffer.maxReplicas",
-		`{type: Schedule, schedule: {between: {end: ""}, policy: ` + bufferOf(1) + `}}`:                                         "spec.policy.schedule.between.end",
+		"{type: Chain, chain: [{type: Schedule, schedule: {policy: {type: Buffer, buffer: {bufferSize: -1, maxReplicas: 2}}}}]}": "spec.policy.chain[0].schedule.policy.buffer.bufferSize",
+		`{type: Schedule, schedule: {between: {end: ""}, policy: ` + bufferOf(1) + `}}`:                                          "spec.policy.schedule.between.end",
 	} {
 		wantText(t, fmt.Sprint(f.TryAutoscale("scaler", 30, policy)), field)
 	}
