@@ -21,5 +21,6 @@ node-up: images ## As root: start a cluster with a real kubelet and the images l
 	$(NODE) load dist/images/*.tar
 node-install: ## Install the chart on that cluster
 	$(NODE) run helm upgrade --install regatta install/helm/regatta -n agones-system --create-namespace --wait -f test/e2e/values.yaml
+	$(NODE) run kubectl wait apiservice v1.allocation.agones.dev --for condition=Available --timeout 5m
 node-down: ## Stop that cluster
 	$(NODE) down

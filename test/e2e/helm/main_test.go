@@ -154,9 +154,17 @@ func (m matchmaker) allocate(namespace, fields string) error {
 	return nil
 }
 
+// awaitWebhooks returns when the API server has reached the Service that the webhooks share with
+// the aggregated API. Helm's --wait ends with the Pods, before kube-proxy has a route to them.
+func awaitWebhooks(t *testing.T) {
+	t.Helper()
+	run(t, "kubectl wait apiservice v1.allocation.agones.dev --for condition=Available --timeout 5m")
+}
+
 // startMatch returns the Allocated server of a new Fleet, in a namespace that nobody prepared.
 func (m matchmaker) startMatch(t *testing.T) *agonesv1.GameServer {
 	t.Helper()
+	awaitWebhooks(t)
 	namespace := cluster.BareNamespace(t)
 	spec := testcluster.GameSpec(testcluster.GameImage)
 	spec.Counters = map[string]agonesv1.CounterStatus{"joins": {Capacity: 1 << 30}}

@@ -198,7 +198,6 @@ func TestKubectlAppliesTheRenderedChart(t *testing.T) {
 	})
 	apply := render + " | kubectl apply --server-side -f -"
 	run(t, "%s; kubectl -n %s wait deployments --all --for condition=Available --timeout 5m", apply, r.namespace)
-	run(t, "kubectl wait apiservice v1.allocation.agones.dev --for condition=Available --timeout 5m")
 	match := r.matchmaker(t, "").startMatch(t)
 
 	// Applying also creates the uninstall hook's Job, as an ordinary object.

@@ -71,6 +71,7 @@ func TestTakeoverFromAgonesAndRollback(t *testing.T) {
 			r := release{helm, "agones-system"}
 			r.install(t, filepath.Join(checkout, "install/helm/agones"), "-f "+values+" "+installFlags)
 			t.Cleanup(func() { run(t, "kubectl delete fleetautoscalers,fleets --all; kubectl delete gameservers --all") })
+			awaitWebhooks(t)
 			_, err := cluster.Kubectl(t, studioFleet, "apply", "-f", "-")
 			check(t, err)
 
