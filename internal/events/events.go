@@ -19,6 +19,9 @@ import (
 const (
 	normalPerSecond = 2
 	normalBurst     = 100
+	// A broadcaster remembers recent Events to merge their repeats, also after their objects have gone.
+	routineRemembered = 256
+	urgentRemembered  = 1024
 )
 
 // Sink sends a process' Events to the API server.
@@ -30,15 +33,16 @@ type Sink struct {
 
 // NewSink returns a sink that sends until ctx ends.
 func NewSink(ctx context.Context, client typedcorev1.EventsGetter) *Sink {
-	start := func() record.EventBroadcaster {
+	start := func(remembered int) record.EventBroadcaster {
 		broadcaster := record.NewBroadcaster(record.WithContext(ctx), record.WithCorrelatorOptions(record.CorrelatorOptions{
+			LRUCacheSize: remembered,
 			// By default an object's Normal Events would use up the allowance of its Warnings.
 			SpamKeyFunc: func(e *corev1.Event) string { return string(e.InvolvedObject.UID) + e.Source.Component + e.Type },
 		}))
 		broadcaster.StartRecordingToSink(&typedcorev1.EventSinkImpl{Interface: client.Events("")})
 		return broadcaster
 	}
-	return &Sink{routine: start(), urgent: start(), budget: rate.NewLimiter(normalPerSecond, normalBurst)}
+	return &Sink{routine: start(routineRemembered), urgent: start(urgentRemembered), budget: rate.NewLimiter(normalPerSecond, normalBurst)}
 }
 
 // Recorder returns a recorder whose Events name component as their source.
