@@ -29,7 +29,9 @@ type ticket struct {
 	fingerprint uint32
 
 	// The rest is guarded by the engine's lock until done is closed.
-	arrival  uint64
+	arrival uint64
+	// arriving is set during the first decision. A ticket that is decided again has earned its place.
+	arriving bool
 	waiting  bool
 	place    *list.Element
 	queuedAt time.Time
@@ -134,7 +136,14 @@ func (e *Engine) grant(t *ticket, server *index.Server, now time.Time) {
 	if t.hasID {
 		after.Records = after.Records.With(t.record(now), now)
 	}
-	e.enqueue(e.slots[server.Key], step{ticket: t, after: after, allocates: true})
+	s, next := e.slots[server.Key], step{ticket: t, after: after, allocates: true}
+	if t.arriving {
+		if err := e.tooLate(s, next, now); err != nil {
+			e.fail(t, err)
+			return
+		}
+	}
+	e.enqueue(s, next)
 }
 
 // reconsider decides a waiting ticket again, as its time may be up.

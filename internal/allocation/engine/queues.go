@@ -47,6 +47,9 @@ func (tn *tenant) enqueue(t *ticket) {
 	t.place, t.queuedAt = tn.queued.PushBack(t), time.Now()
 }
 
+// queuedSince returns when the oldest of the queued tickets came. There must be one.
+func (tn *tenant) queuedSince() time.Time { return tn.queued.Front().Value.(*ticket).queuedAt }
+
 type queues struct {
 	tenants map[string]*tenant
 	// turns are the tenants with something ready. Each gets one write in turn.
@@ -74,7 +77,7 @@ func (q *queues) forgetIfIdle(tn *tenant) {
 func (e *Engine) admit(t *ticket) {
 	tn := e.tenant(t.namespace)
 	queued := tn.queued.Len()
-	behind := queued > e.limits.Queued/4 && time.Since(tn.queued.Front().Value.(*ticket).queuedAt) > e.limits.Backlog
+	behind := queued > e.limits.Queued/4 && time.Since(tn.queuedSince()) > e.limits.Backlog
 	full := behind || exceeds(queued, e.admitted-e.waiting, e.limits.Queued)
 	tn.enqueue(t)
 	e.admitted++
@@ -87,7 +90,9 @@ func (e *Engine) admit(t *ticket) {
 		e.fail(t, allocation.Errorf(allocation.Overloaded, "%d allocations are already queued in namespace %s; retry shortly", queued, t.namespace))
 		return
 	}
+	t.arriving = true
 	e.decide(t)
+	t.arriving = false
 }
 
 func (e *Engine) fail(t *ticket, err error) {

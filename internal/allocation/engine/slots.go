@@ -28,6 +28,8 @@ type step struct {
 	after  *index.Server
 	// allocates is false for a step that changes only records.
 	allocates bool
+	// batch rises along a slot's steps wherever one cannot share a write with the one before.
+	batch int
 }
 
 // planned returns the server as it will be after the last step.
@@ -43,6 +45,7 @@ func (s *slot) planned() *index.Server {
 }
 
 func (e *Engine) enqueue(s *slot, next step) {
+	next.batch = s.batchFor(next)
 	s.steps = append(s.steps, next)
 	e.show(next.after)
 	e.schedule(s)

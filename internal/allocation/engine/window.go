@@ -13,6 +13,9 @@ const (
 // window adapts the number of writes in flight to what the API server keeps up with.
 type window struct {
 	size, limit, flying int
+	// writeTime is how long writes take now. It falls at once and rises slowly,
+	// so that a few slow writes do not have requests refused.
+	writeTime time.Duration
 }
 
 func newWindow(limit int) window { return window{size: min(firstWindow, limit), limit: limit} }
@@ -28,4 +31,5 @@ func (w *window) landed(took time.Duration) {
 		w.size++
 	}
 	w.flying--
+	w.writeTime = min(took, w.writeTime+(took-w.writeTime)/4)
 }
