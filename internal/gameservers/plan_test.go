@@ -402,6 +402,7 @@ func TestPlanForARefusedPod(t *testing.T) {
 		return apierrors.NewForbidden(corev1.Resource("pods"), "gs", errors.New(text))
 	}
 	noAccount := forbidden(`serviceaccount "agones-sdk" not found`)
+	newKind := forbidden("cannot set blockOwnerDeletion in this case because cannot find RESTMapping for APIVersion agones.dev/v1 Kind GameServer")
 	for name, tc := range map[string]struct {
 		err       error
 		waited    time.Duration
@@ -413,6 +414,10 @@ func TestPlanForARefusedPod(t *testing.T) {
 		"the SDK's account is on its way":  {err: noAccount},
 		"it is late":                       {err: noAccount, waited: refusalQuiet, wantStuck: true},
 		"it never comes":                   {err: noAccount, waited: refusalPatience, wantError: true},
+		"a quota is not counted yet":       {err: forbidden("status unknown for quota: budget, resources: pods")},
+		"the CRD is new to admission":      {err: newKind, waited: 30 * time.Second, wantStuck: true},
+		"our role is new":                  {err: forbidden(`User "controller" cannot create resource "pods" in API group "" in the namespace "games"`)},
+		"the API server has just started":  {err: forbidden("not yet ready to handle request")},
 		"a namesake stays":                 {err: errNameTaken, waited: refusalPatience, wantError: true},
 		"a namesake uses its grace period": {err: errNameLeaving, waited: time.Hour, wantStuck: true},
 	} {

@@ -3,6 +3,7 @@ package gameservers
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -65,7 +66,7 @@ func isRefusal(err error) bool {
 func decideRefusal(seen observation, config *Config, err error) plan {
 	p := newPlanner(seen, config)
 	waited := p.now.Sub(p.start(&p.plan.clocks.podRefused))
-	passing := lacksAccount(err, config.Sidecar.ServiceAccount) || errors.Is(err, errNameTaken) || quotaNotCounted(err)
+	passing := errors.Is(err, errNameTaken) || comesTooEarly(err, config.Sidecar.ServiceAccount)
 	if !errors.Is(err, errNameLeaving) && (!passing || waited >= refusalPatience) {
 		p.fail(agonesv1.GameServerStateError, "its Pod cannot be created: "+err.Error(), "")
 		return p.plan
@@ -77,13 +78,15 @@ func decideRefusal(seen observation, config *Config, err error) plan {
 	return p.plan
 }
 
-// lacksAccount recognises the first moments of a namespace, before its SDK
-// account is made. Admission gives its causes as text only.
-func lacksAccount(err error, account string) bool {
-	return apierrors.IsForbidden(err) && strings.Contains(err.Error(), fmt.Sprintf("serviceaccount %q not found", account))
-}
-
-// quotaNotCounted recognises the first moments of a ResourceQuota.
-func quotaNotCounted(err error) bool {
-	return apierrors.IsForbidden(err) && strings.Contains(err.Error(), "status unknown for quota")
+// comesTooEarly recognises a refusal by an API server that has yet to catch up
+// with something new. It gives these causes as text only.
+func comesTooEarly(err error, account string) bool {
+	causes := []string{
+		fmt.Sprintf("serviceaccount %q not found", account), // a new namespace
+		"status unknown for quota",                          // a new ResourceQuota
+		"cannot find RESTMapping",                           // a new CRD: admission rereads the kinds every 30 s
+		`cannot create resource "pods"`,                     // a new role, or an API server that has not read it yet
+		"not yet ready to handle request",                   // an API server that has just started
+	}
+	return apierrors.IsForbidden(err) && slices.ContainsFunc(causes, func(cause string) bool { return strings.Contains(err.Error(), cause) })
 }
